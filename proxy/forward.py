@@ -1,0 +1,160 @@
+"""The proxy's handler: picks a call's upstream and its live faults."""
+
+import asyncio
+import socket
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from random import Random
+
+from ssetape.errors import TapeError
+from ssetape.fingerprint import fingerprint
+from ssetape.model import Headers, Recording, Request, end_to_end, header
+from ssetape.net.call import Call, encode_head
+from ssetape.net.plan import refusal
+from ssetape.net.sender import play
+from ssetape.proxy.exchange import Exchange
+from ssetape.proxy.outlets import Direct, Shaped
+from ssetape.proxy.pool import ITSELF, Pool
+from ssetape.proxy.routes import Routes, Upstream
+from ssetape.proxy.tee import Tee
+from ssetape.redact import redact_url
+from ssetape.replay.options import Options
+from ssetape.replay.planner import before_headers
+from ssetape.store.updates import Saved
+from ssetape.words import clip
+
+_WHOLE_BYTES = 1 << 20  # a body up to this size goes out in one write with its head
+# After an injected cut, how long upstream is read on, so that the recording shows what it would have sent.
+_LINGER_S, _LINGER_PLAIN_S = 600.0, 5.0
+_UNCHANGED = Options()
+
+
+def check_live(options: Options) -> Options:
+    for fault in options.faults:
+        if fault.point.name == "%":
+            raise TapeError(f"fault {fault.text!r}: a live stream's length is not known; use byte:N or event:N")
+    if options.styles or options.speed != 1:
+        raise TapeError("a live stream cannot be restyled or sped up; record it, then replay it")
+    return options
+
+
+class Proxy:
+    def __init__(
+        self,
+        routes: Routes,
+        pool: Pool,
+        options: Options,
+        log: Callable[[str], None],
+        fault_rate: float = 1.0,
+        dialect: str | None = None,
+    ) -> None:
+        for name, upstream in routes.listed().items():
+            if pool.is_itself(upstream.host, upstream.port):
+                raise TapeError(f"the upstream of {name} is {upstream}, and {ITSELF}")
+        self.routes, self.pool = routes, pool
+        self.tee: Tee
+        self._log, self._fault_rate, self._dialect = log, fault_rate, dialect
+        self._attempts: Counter[tuple[str, str, str]] = Counter()
+        self.configure(options)
+
+    @asynccontextmanager
+    async def recording(self, writer: socket.socket, on_saved: Callable[[list[Saved]], None]) -> AsyncIterator[None]:
+        """Connect to the writer process. At the end, whatever is still open is saved as `stopped`."""
+        self.tee = Tee(on_saved, self._log)
+        await asyncio.get_running_loop().create_unix_connection(lambda: self.tee, sock=writer)
+        try:
+            await self.tee.ready()
+            yield
+        finally:
+            await self.tee.close()
+            self.pool.close()
+
+    def configure(self, options: Options) -> None:
+        self.options = check_live(options)
+        self._chance = Random(options.seed)
+        self._attempts.clear()
+
+    async def handle(self, call: Call, infer: bool = False) -> None:
+        if call.origin:
+            route: tuple[Upstream, str] | None = Upstream.parse(call.origin), call.target
+        else:
+            route = self.routes.resolve(call.target) or (
+                self.routes.infer(call.target, call.headers) if infer else None
+            )
+        if not route:
+            listed = ", ".join(self.routes.listed())
+            message = f"no route for {clip(redact_url(call.target), 80)}; the routes are {listed}; --upstream adds one"
+            self._log(message)
+            return await play(call, refusal(404, "no_route", message))
+        upstream, target = route
+        ours = any(name[:10].lower() == "x-ssetape-" for name, _ in call.headers)
+        try:
+            options = check_live(self.options.for_request(call.headers)) if ours else self.options
+        except TapeError as error:
+            return await play(call, refusal(400, "bad_request", str(error)))
+        is_small = call.length is not None and call.length <= _WHOLE_BYTES
+        if is_small or options.faults:
+            await call.read(keep=True)
+        headers = _upstream_headers(call, upstream)
+        noted = [*headers, *(pair for pair in call.headers if ours and pair[0].lower() == "x-ssetape-tag")]
+        tap = await self.tee.open(call.method, call.target, upstream.origin + target, noted)
+        head = encode_head(f"{call.method} {target} HTTP/1.{0 if call.is_http_1_0 else 1}", headers)
+        exchange = Exchange(call, tap, upstream, self.pool, head, is_small)
+        try:
+            if call.wants_websocket or options == _UNCHANGED:
+                await exchange.run(Direct(call, self.tee))
+            else:
+                await self._run_shaped(call, exchange, self._choose_faults(call, options), upstream.origin + target)
+        finally:
+            exchange.close()
+
+    def _choose_faults(self, call: Call, options: Options) -> Options:
+        if options.faults is self.options.faults and self._chance.random() >= self._fault_rate:
+            return replace(options, faults=())
+        if not any(fault.counts_attempts for fault in options.faults):
+            return options
+        key = (call.origin, call.target, fingerprint(Request(headers=call.headers), call.upload.content).digest)
+        self._attempts[key] += 1
+        return options.for_attempt(self._attempts[key])
+
+    async def _run_shaped(self, call: Call, exchange: Exchange, options: Options, url: str) -> None:
+        tap = exchange.tap
+        recording = Recording(request=Request(method=call.method, url=url), times=[], dialect=self._dialect)
+        early = before_headers(recording, options)
+        if early.fired:
+            tap.inject(", ".join(fault.text for fault in early.fired))
+        if early.replaced:
+            exchange.close(at_us=0)
+            return await play(call, early.plan, pause_ms=options.close_pause_ms)
+        if early.fired:
+            await asyncio.sleep(early.plan.head_ms / 1000)
+            tap.started_ns = time.perf_counter_ns()  # the wait was ours, and must not count as upstream's
+        if not (options.reshapes or options.delay_ms or options.jitter_ms):
+            return await exchange.run(Direct(call, self.tee))
+        outlet = Shaped(call, self.tee, tap, recording, options, early.fired)
+        try:
+            await exchange.run(outlet)
+        finally:
+            if shaper := outlet.shaper:
+                if shaper.finish:
+                    exchange.linger_s = _LINGER_S if shaper.scene.reader.terminator else _LINGER_PLAIN_S
+                for fault, why in () if shaper.finish else shaper.pending.items():
+                    self._log(f"fault {fault.text!r} had no place in {clip(redact_url(call.target), 80)}: {why}")
+
+
+def _upstream_headers(call: Call, upstream: Upstream) -> Headers:
+    headers = []
+    for name, value in call.headers if call.wants_websocket else end_to_end(call.headers):
+        lower = name.lower()
+        if lower == "host":
+            headers.append((name, upstream.authority))
+        elif lower != "expect" and not lower.startswith("x-ssetape-"):
+            headers.append((name, value))
+    if header(headers, "host") is None:
+        headers.insert(0, ("Host", upstream.authority))
+    if upstream.credentials and header(headers, "authorization") is None:
+        headers.append(("Authorization", upstream.credentials))
+    return headers

@@ -1,0 +1,1 @@
+"""Sample recordings, shipped as data. The default store lives beside them in a checkout."""

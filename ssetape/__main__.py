@@ -1,0 +1,3 @@
+from ssetape.cli import main
+
+main()

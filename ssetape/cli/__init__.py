@@ -1,0 +1,48 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import os
+import sys
+
+import click
+
+from ssetape.cli import files, reading, serving, sweep
+from ssetape.errors import TapeError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="ssetape")
+def cli() -> None:
+    """Record streamed API responses, see why they failed, and replay them broken on purpose.
+
+    A SOURCE is an id, a request id, `last`, or a file: a .jsonl fixture, a raw .sse body (- for standard
+    input), a HAR, a VCR cassette or another store. Start with `ssetape demo`.
+    """
+
+
+for module in (serving, reading, files, sweep):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            cli.add_command(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = cli(prog_name="ssetape", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = 2
+    except (TapeError, click.ClickException) as error:
+        from ssetape.words import printable
+
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        click.echo(f"ssetape: {printable(' '.join(message.splitlines()))}", err=True)
+        status = 2
+    except click.Abort:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status or 0)

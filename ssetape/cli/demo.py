@@ -1,0 +1,56 @@
+"""`demo`: the whole story on loopback, with the shipped samples as the upstream."""
+
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from ssetape import sources
+from ssetape.audit import judge
+from ssetape.cli import page, render
+from ssetape.client import fetch
+from ssetape.recorder import Recorder
+from ssetape.replayer import Replayer
+from ssetape.store import Store, queries
+from ssetape.stream import Stream
+
+_SAMPLES = ("anthropic-weather", "anthropic-overloaded", "anthropic-cut-in-tool", "chat-reasoning")
+
+
+def _step(title: str, command: str) -> None:
+    render.echo(f"\n{click.style(title, bold=True)}\n{render.dim(f'$ {command}')}")
+
+
+def run() -> None:
+    folder = Path(str(files("ssetape.recordings")))
+    samples = sources.load_all([folder / f"{name}.jsonl" for name in _SAMPLES], None)
+    with TemporaryDirectory(prefix="ssetape-") as scratch:
+        db = Path(scratch) / "tape.db"
+        _step("1. Record four calls to a built-in upstream. Each gets HTTP 200.", "ssetape record -- python app.py")
+        with (
+            Replayer(samples, match="order") as upstream,
+            Recorder(upstream.url, db=db, environ={}, on_saved=lambda s: render.echo(render.saved_line(s))) as recorder,
+        ):
+            for number, sample in enumerate(samples):
+                fetch(recorder.url + sample.request.path, body=b'{"call": %d}' % number)
+        healthy, _, cut, _ = recorder.recordings
+
+        _step("2. Find the ones that broke.", "ssetape list --broken")
+        with Store(db) as store:
+            render.echo(render.listing(queries.listing(store, queries.Filter(broken=True))))
+
+    _step("3. Ask why. The official Python SDK returns this one as a success.", f"ssetape show {cut.request_id}")
+    stream = Stream(cut)
+    render.echo(page.page(stream, judge(stream), [], [cut.request_id]))
+
+    _step("4. Replay it, and a client gets the same failure.", f"ssetape replay {cut.request_id}")
+    with Replayer(cut, match="any") as replayer:
+        render.echo(page.headline(fetch(replayer.url + cut.request.path)))
+
+    fault = "reset@mid-text"
+    _step("5. Break a healthy one on purpose.", f"ssetape replay {healthy.request_id} --split 1 --fault {fault}")
+    with Replayer(healthy, match="any", split=1, fault=fault) as replayer:
+        got = fetch(replayer.url + healthy.request.path)
+        render.echo(page.headline(got), f"The client had: {got.text}")
+    render.echo("\nNow record your own app: ssetape record -- COMMAND")

@@ -1,0 +1,112 @@
+"""The commands that move recordings into, out of and from the store."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ssetape.cli import options
+from ssetape.errors import TapeError
+
+
+@click.command("import")
+@click.argument("file", nargs=-1, required=True)
+@options.db
+@options.dialect
+@options.keep_prompts
+def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_prompts: bool) -> int:
+    """Add fixtures, .sse bodies, HARs, cassettes or other stores to the store.
+
+    Each file goes in whole or not at all, and importing it again adds nothing.
+    """
+    from ssetape import sources
+    from ssetape.cli.render import progress
+    from ssetape.store import Store
+    from ssetape.words import count, printable
+
+    status = 0
+    for name in file:
+        try:
+            recordings = sources.load(Path(name), dialect=dialect)
+        except TapeError as error:
+            click.echo(printable(f"ssetape: {error}"), err=True)
+            status = 2
+            continue
+        for recording in () if keep_prompts else recordings:
+            recording.request.body = None
+        with Store(db, create=True) as store, progress(recordings, len(recordings), name) as each:
+            added = store.add(each)
+        ids = f" (id {added[0]}{f' to {added[-1]}' if added[1:] else ''})" if added else ""
+        known = f", {len(recordings) - len(added)} already there" if len(added) < len(recordings) else ""
+        click.echo(printable(f"{name}: added {count(len(added), 'recording')}{ids}{known}"), err=True)
+    return status
+
+
+@click.command()
+@click.argument("source", nargs=-1, required=True)
+@click.option("--output", "-o", required=True, metavar="FILE", help="A .jsonl, .har or .sse file; - prints a fixture.")
+@options.db
+@options.at
+def export(source: Sequence[str], output: str, db: str | None, at: int | None) -> None:
+    """Write recordings to a fixture, a HAR or a raw body."""
+    from ssetape import formats, sources
+    from ssetape.words import count, printable
+
+    write = formats.writer(Path(output))
+    recordings = sources.load_all(source, db)
+    recordings = recordings if at is None else [sources.pick(recordings, at)]
+    if output == "-":
+        click.echo(write(recordings), nl=False)
+        return
+    if Path(output).exists() and any(
+        sources.is_file(name) and Path(name).resolve() == Path(output).resolve() for name in source
+    ):
+        raise TapeError(f"{output} is one of the sources: write to another file")
+    formats.save(Path(output), write(recordings))
+    click.echo(printable(f"{output}: wrote {count(len(recordings), 'recording')}"), err=True)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@options.db
+@options.at
+@click.option("--name", help="The name of the fixture and the test.  [default: the request id]")
+@options.keep_prompts
+def pin(source: str, folder: Path, db: str | None, at: int | None, name: str | None, keep_prompts: bool) -> None:
+    """Turn a recording into a fixture and a regression test."""
+    from ssetape import pin, sources
+
+    recordings = sources.load(source, db)
+    fixture, test = pin.pin(recordings if at is None else [sources.pick(recordings, at)], folder, name, keep_prompts)
+    click.echo(f"{fixture}\n{test}")
+    click.echo(f"Run it with `pytest {test}`, then put your own client where it says YOUR CLIENT HERE.", err=True)
+
+
+@click.command()
+@options.db
+@click.option("--older-than", metavar="WHEN", help="Delete what started before an age, such as 7d, or a date.")
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="Delete all but the newest N.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def prune(db: str | None, older_than: str | None, keep: int | None, yes: bool) -> int:
+    """Delete old recordings. With both options, only those that both would delete."""
+    from ssetape.store import Store, queries
+    from ssetape.words import count
+
+    if older_than is None and keep is None:
+        raise TapeError("say what to delete, with --older-than 7d or --keep 1000")
+    with Store(db) as store:
+        numbers, size = queries.prunable(store, older_than, keep)
+        if not numbers:
+            click.echo("Nothing to delete.", err=True)
+            return 0
+        what = f"{count(len(numbers), 'recording')} (ids {min(numbers)} to {max(numbers)}, {count(size, 'byte')})"
+        if not yes:
+            click.echo(f"Delete {what} from {store.path}? [y/N] ", nl=False, err=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                click.echo("Nothing was deleted; --yes deletes without asking.", err=True)
+                return 1
+        store.delete(numbers)
+    click.echo(f"Deleted {what}.", err=True)
+    return 0

@@ -1,0 +1,159 @@
+"""`show`: one recording as a page, with the verdict first."""
+
+import shlex
+from bisect import bisect_right
+from collections.abc import Sequence
+from textwrap import indent
+from typing import Any
+
+import click
+
+from ssetape.audit import Audit, Choice, ToolCall
+from ssetape.cli.render import coloured, dim, line, local_time, table
+from ssetape.model import Recording
+from ssetape.stream import Stream, events_before
+from ssetape.words import count, printable, seconds
+
+_COLUMNS = 60
+_MOST_TEXT = 4000
+# Where several kinds of event share a column, the later in this list shows.
+_MARKS = {
+    "control": ("+", "white"),
+    "ping": ("p", "bright_black"),
+    "reasoning": ("r", "magenta"),
+    "text": ("T", "green"),
+    "tool": ("F", "blue"),
+    "error": ("E", "red"),
+}
+_LEGEND = {"control": "other", "tool": "tool call"}
+
+
+def headline(result: Audit) -> str:
+    return coloured(result.outcome, result.broken) + line(result.verdict.removeprefix(result.outcome))
+
+
+def page(stream: Stream, result: Audit, attempts: list[dict[str, Any]], source: list[str]) -> str:
+    recording = stream.recording
+    opening = [headline(result)]
+    for call in result.tool_calls:
+        if not call.complete and recording.ending != "open":
+            opening.append(line(f"Tool call {call.name} is incomplete and must not be run: {call.arguments_raw[:300]}"))
+    sections = [("Timeline", _timeline(stream))]
+    choices: Sequence[Choice | Audit] = result.choices or [result]
+    for choice in choices:
+        suffix = f" of choice {choice.index} ({choice.outcome})" if isinstance(choice, Choice) else ""
+        answer = "Answer" if result.whole else "Answer so far"
+        texts = (("Reasoning", choice.reasoning), (answer, choice.text), ("Refusal", choice.refusal))
+        sections += [(title + suffix, _text(text or "")) for title, text in texts]
+        sections.append((f"Tool calls{suffix}", "\n".join(map(_call, choice.tool_calls))))
+    if result.text is None and b"\0" not in stream.body.data[:1000]:
+        sections.append(("Body", _text(stream.body.data[: _MOST_TEXT * 2].decode(errors="replace").strip(), 1000)))
+    sections += [("Findings", _findings(result)), ("Attempts", _attempts(attempts, recording))]
+    sections.append(("Replay", line(shlex.join(["ssetape", "replay", *source]))))
+    blocks = [f"{click.style(title, bold=True)}\n{indent(body, '  ')}" for title, body in sections if body]
+    return "\n\n".join(["\n".join(opening), _facts(recording, result), *blocks])
+
+
+def _facts(recording: Recording, result: Audit) -> str:
+    request = recording.request
+    names = [
+        f"id {recording.id}" if recording.id else "",
+        recording.request_id,
+        recording.tag and f"tag {recording.tag}",
+    ]
+    names.append(recording.started_at and local_time(recording.started_at))
+    answer = [recording.status and f"HTTP {recording.status}", f"dialect {result.dialect}", result.model]
+    answer += [f"ending {recording.ending}", count(recording.size, "byte")]
+    if result.output_tokens is not None:
+        answer.append(
+            f"{result.input_tokens if result.input_tokens is not None else '?'} tokens in, {result.output_tokens} out"
+        )
+    figures = (result.first_byte_ms, result.first_token_ms, result.longest_gap_ms, result.duration_ms)
+    labels = ("first byte", "first token", "longest gap", "duration")
+    known = recording.times is not None
+    timing = [
+        f"{label} {seconds(ms)}" for label, ms in zip(labels, figures, strict=True) if ms is not None or not known
+    ]
+    facts: dict[str, Any] = {
+        "Recording": names,
+        "Request": [f"{request.method} {request.url}".strip()],
+        "Response": answer,
+    }
+    rows = [(label, ", ".join(map(str, filter(None, parts)))) for label, parts in (facts | {"Timing": timing}).items()]
+    return "\n".join(f"{dim(f'{label:<10}')}{line(text)}" for label, text in rows if text)
+
+
+def _timeline(stream: Stream) -> str:
+    recording, body = stream.recording, stream.body
+    if not body.times:
+        return ""
+    total_ms = max(recording.end_ms or 0, body.times[-1], 0.001)
+    ranks = list(_MARKS)
+    marks, used = [], {}
+    arrived = seen = 0
+    for column in range(1, _COLUMNS + 1):
+        until = len(body.times) if column == _COLUMNS else bisect_right(body.times, total_ms * column / _COLUMNS)
+        events = events_before(stream.events, body.ends[until - 1]) if until else 0
+        if until == arrived:
+            marks.append(str(dim(".")))
+            continue
+        kind = max(set(stream.reader.kinds[seen:events]) or {"control"}, key=ranks.index)
+        used[kind] = click.style(_MARKS[kind][0], fg=_MARKS[kind][1])
+        marks.append(used[kind])
+        arrived, seen = until, events
+    legend = "  ".join(f"{used[kind]} {dim(_LEGEND.get(kind, kind))}" for kind in reversed(ranks) if kind in used)
+    scale = f"0{seconds(total_ms):>{_COLUMNS + 1}}"
+    return f"|{''.join(marks)}| {recording.ending}\n{dim(scale)}\n{legend}  {dim('. silence')}"
+
+
+def _text(text: str, most: int = _MOST_TEXT) -> str:
+    if len(text) > most:
+        gap = dim(f"[{count(len(text) - most, 'more character')}; --json or --raw has all]")
+        return f"{printable(text[: most // 2])}\n{gap}\n{printable(text[-most // 2 :])}"
+    return printable(text)
+
+
+def _call(call: ToolCall) -> str:
+    state = "" if call.complete else "  " + coloured("failed", True, "INCOMPLETE")
+    return f"{line(call.name)} {_text(call.arguments_raw or '{}' * call.complete, 1000)}{state}"
+
+
+def _findings(result: Audit) -> str:
+    lines = []
+    for finding in result.findings:
+        places = [f"{name} {n}" for name, n in (("event", finding.event), ("byte", finding.byte)) if n is not None]
+        places += [f"{finding.count:,} times"] * (finding.count > 1)
+        colour = {"error": "red", "warning": "yellow", "info": "cyan"}[finding.severity]
+        place = dim(f"({', '.join([finding.code, *places])})")
+        lines.append(f"{click.style(finding.severity, fg=colour)}: {line(finding.message)} {place}")
+    return "\n".join(lines)
+
+
+def _attempts(attempts: list[dict[str, Any]], recording: Recording) -> str:
+    return "\n".join(
+        line(f"{number}. id {row['id']}, {row['request_id']}, HTTP {row['status'] or 'none'}, {row['outcome']}")
+        + " (this one)" * (row["id"] == recording.id)
+        for number, row in enumerate(attempts, 1)
+    )
+
+
+def _time(ms: float | None) -> str:
+    return "unknown" if ms is None else f"{ms:.1f}"
+
+
+def event_table(stream: Stream) -> str:
+    rows = ((row.seq, _time(row.t_ms), row.start, row.type, row.data) for row in stream.rows())
+    return table(("event", "ms", "byte", "type", "data"), rows)
+
+
+def chunks(recording: Recording) -> list[dict[str, Any]]:
+    times: Sequence[float | None] = [None] * len(recording.chunks) if recording.times is None else recording.times
+    return [
+        {"seq": seq, "t_ms": ms, "size": len(chunk), "data": chunk.decode(errors="backslashreplace")}
+        for seq, (ms, chunk) in enumerate(zip(times, recording.chunks, strict=True), 1)
+    ]
+
+
+def chunk_table(recording: Recording) -> str:
+    rows = ((row["seq"], _time(row["t_ms"]), row["size"], row["data"]) for row in chunks(recording))
+    return table(("chunk", "ms", "bytes", "data"), rows)

@@ -1,0 +1,173 @@
+"""The commands that run a server."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ssetape.cli import options
+from ssetape.errors import TapeError
+
+if TYPE_CHECKING:
+    from ssetape.cli.console import Console, Foreground
+    from ssetape.service import Service
+    from ssetape.store.updates import Saved
+
+PORT = 7337
+VIEW_PORT = 7338
+_MOST_SUMMARISED = 20
+
+
+@contextmanager
+def _session(command: Sequence[str], given: dict[str, Any]) -> Iterator[tuple["Console", "Foreground"]]:
+    """Set up the terminal, and fill in the options that depend on whether there is a command."""
+    from ssetape.cli.console import Console, Foreground
+
+    with closing(Console()) as console:
+        port = given.get("port")
+        given.update(port=port if port is not None else 0 if command else PORT, keep_ca=not command, log=console.note)
+        yield console, Foreground(command)
+
+
+def _announce(console: "Console", doing: str, url: str, command: Sequence[str]) -> None:
+    console.note(f"{doing} at {url}")
+    if not command and not sys.stdout.isatty():
+        click.echo(url)
+
+
+def _announce_https(console: "Console", service: "Service", command: Sequence[str]) -> None:
+    if service.certificate and not command:
+        console.note(f"for the app, set HTTPS_PROXY={service.url} and have it trust {service.certificate}")
+
+
+@click.command(cls=options.RunsCommand)
+@options.upstream
+@options.db
+@options.keep_prompts
+@options.dialect
+@click.option("--view", is_flag=True, help="Serve the web viewer too.")
+@options.listening
+@options.shaping
+@click.option("--fault-rate", type=float, default=1.0, metavar="0..1", help="The share of requests that get faults.")
+def record(command: list[str], upstream: Sequence[str], view: bool, **given: Any) -> int:
+    """Forward an app's calls, and record them.
+
+    With no --upstream, the routes are /anthropic, /openai, /gemini and /xai. With a COMMAND, it runs with
+    its SDKs pointed at the proxy. Without one, the proxy listens on port 7337 until Ctrl-C.
+    """
+    from ssetape.cli.render import saved_line
+    from ssetape.recorder import Recorder
+    from ssetape.words import count
+
+    total = broken = 0
+    worst: list[Saved] = []
+    # A command keeps its terminal to itself until it ends.
+    quiet = bool(command) and sys.stderr.isatty()
+
+    def on_saved(saved: "Saved") -> None:
+        nonlocal total, broken
+        total, broken = total + 1, broken + saved.broken
+        if saved.broken and len(worst) < _MOST_SUMMARISED:
+            worst.append(saved)
+        if not quiet:
+            console.line(saved_line(saved))
+
+    with _session(command, given) as (console, foreground):
+        if given["fault_rate"] != 1 and not given["fault"]:
+            raise TapeError("--fault-rate needs a --fault")
+        environ = os.environ if command else {} if upstream else _not_ours(given["port"])
+        recorder = Recorder(upstream, on_saved=on_saved, environ=environ, **given)
+        with recorder, ExitStack() as stack:
+            _announce(console, f"recording to {os.path.relpath(recorder.db)}", recorder.url, command)
+            if not command:
+                for route, target in recorder.routes.listed().items():
+                    console.line(f"  {route:<10} -> {target}")
+            _announce_https(console, recorder, command)
+            if view:
+                from ssetape.viewer import Viewer
+
+                console.note(f"viewer at {stack.enter_context(Viewer(recorder.db)).url}")
+            status = foreground.wait(recorder.env if command else {})
+        console.note(f"recorded {count(total, 'exchange')}, {broken or 'none'} broken")
+        for saved in worst if command else ():
+            console.line(saved_line(saved))
+        if broken:
+            console.note(f"next: ssetape show {worst[0].id}, or ssetape list --broken")
+        elif command and not total:
+            console.note("the command made no call through the proxy; if its URL is fixed, try --https")
+    return status
+
+
+def _not_ours(port: int) -> dict[str, str]:
+    """The environment without the base URLs that were exported to point an app at this very proxy."""
+    ours = (f"http://127.0.0.1:{port}", f"http://localhost:{port}")
+    return {name: value for name, value in os.environ.items() if "/".join(value.split("/")[:3]) not in ours}
+
+
+@click.command(cls=options.RunsCommand)
+@click.argument("source", nargs=-1)
+@options.db
+@click.option("--match", metavar="MODE", help="request, order or any.  [default: request; any for one recording]")
+@click.option("--ignore", multiple=True, metavar="FIELD", help="A body field or query parameter not to match on.")
+@click.option("--at", type=int, metavar="N", help="Break only the Nth recording of several.")
+@click.option("--speed", metavar="FACTOR", help="2 is twice as fast, and max skips the recorded waits.")
+@options.shaping
+@click.option("--restyle", metavar="STYLES", help="crlf, cr, bom, comments, multiline, no-space, control-blocks.")
+@options.dialect
+@click.option("--record-missing", is_flag=True, help="Send what has no recording upstream, and record it.")
+@options.upstream
+@options.keep_prompts
+@options.listening
+def replay(command: list[str], source: Sequence[Any], **given: Any) -> int:
+    """Serve recordings as they were, or broken on purpose.
+
+    With no SOURCE it serves the whole store. With a COMMAND, it runs with its SDKs pointed at the replayer.
+    Without one, the replayer listens on port 7337 until Ctrl-C.
+    """
+    from ssetape import sources
+    from ssetape.replay.server import Received
+    from ssetape.replayer import Replayer
+
+    def on_request(received: Received) -> None:
+        if received.miss or (received.served and received.served.absent) or not (command and sys.stderr.isatty()):
+            console.note(str(received))
+
+    with _session(command, given) as (console, foreground):
+        if source and not given["record_missing"]:
+            source = sources.load_all(source, given["db"], given["dialect"])
+            given["match"] = given["match"] or ("any" if len(source) == 1 else None)
+        with Replayer(*source, on_request=on_request, **given) as replayer:
+            _announce(console, f"replaying (match: {replayer.match})", replayer.url, command)
+            _announce_https(console, replayer, command)
+            return foreground.wait(replayer.env if command else {})
+
+
+@click.command()
+@options.db
+@options.port
+def view(db: str | None, port: int | None) -> int:
+    """Serve the web viewer, on port 7338."""
+    from ssetape.viewer import Viewer
+
+    with _session((), {}) as (console, foreground), Viewer(db, VIEW_PORT if port is None else port) as viewer:
+        _announce(console, "viewer", viewer.url, ())
+        return foreground.wait({})
+
+
+@click.command()
+def ca() -> None:
+    """Print the path of the certificate that clients of --https must trust."""
+    from ssetape.proxy.authority import Authority
+
+    click.echo(Authority.kept()[1])
+
+
+@click.command()
+def demo() -> None:
+    """Record a failure, explain it and replay it, all offline."""
+    from ssetape.cli.demo import run
+
+    run()

@@ -1,0 +1,125 @@
+"""A recording: one HTTP exchange, as it came over the wire."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+# Names and values are the wire's bytes read as Latin-1, which loses nothing.
+Headers = list[tuple[str, str]]
+Ending = Literal["clean", "close", "reset", "client", "unreachable", "stopped", "open", "unknown"]
+
+MAX_STORED_BYTES = 128 << 20
+HOP_BY_HOP = frozenset(
+    {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "upgrade"}
+)
+_REQUEST_ID_HEADERS = (
+    "request-id",
+    "x-request-id",
+    "x-generation-id",
+    "apim-request-id",
+    "x-amzn-requestid",
+    "x-amz-request-id",
+    "x-ms-request-id",
+    "x-goog-request-id",
+    "mistral-correlation-id",
+)
+
+
+def header(headers: Headers, name: str) -> str | None:
+    """The first value under a lower-case name."""
+    for key, value in headers:
+        if key.lower() == name:
+            return value
+    return None
+
+
+def without(headers: Headers, *names: str) -> Headers:
+    return [pair for pair in headers if pair[0].lower() not in names]
+
+
+def end_to_end(headers: Headers) -> Headers:
+    """The headers that a proxy passes on. Those that frame the body stay."""
+    named = {word.strip() for word in (header(headers, "connection") or "").lower().split(",")}
+    return without(headers, *HOP_BY_HOP, *named - {"content-length", "transfer-encoding"})
+
+
+def has_body(method: str, status: int) -> bool:
+    return method != "HEAD" and status >= 200 and status not in (204, 304)
+
+
+class Head(Struct, array_like=True):
+    """A response's status line and headers."""
+
+    status: int
+    reason: str
+    headers: Headers
+    until_close: bool = False  # the body has no framing, and runs until the connection closes
+
+
+class Request(Struct, kw_only=True, omit_defaults=True):
+    """What is kept of a request. A raw `.sse` body has none, and leaves every field empty."""
+
+    method: str = ""
+    path: str = ""  # with its query, as the app sent it to the proxy
+    url: str = ""  # as it went upstream
+    headers: Headers = []
+    size: int = 0
+    model: str | None = None
+    digest: str = ""  # of the canonical JSON, or else of the bytes
+    fields: dict[str, str] = {}  # a digest of each top-level field
+    messages: list[str] = []  # a digest of each message
+    body: bytes | None = None  # only with --keep-prompts
+
+    @property
+    def host(self) -> str:
+        return self.url.partition("://")[2].partition("/")[0].rpartition("@")[2]
+
+
+class Recording(Struct, kw_only=True, omit_defaults=True):
+    """Times are milliseconds since the request was sent, and None where the source does not say."""
+
+    id: int | None = None
+    request_id: str = ""
+    started_at: str | None = None
+    tag: str | None = None
+    request: Request = field(default_factory=Request)
+    status: int | None = None
+    reason: str = ""
+    headers: Headers = []
+    headers_ms: float | None = None
+    until_close: bool = False
+    chunks: list[bytes] = []
+    times: list[float] | None = None  # one for each chunk
+    ending: Ending = "unknown"
+    end_ms: float | None = None
+    cause: str | None = None  # what the transport said about the ending
+    masked: bool = False
+    truncated: str | None = None  # why only the start of the body is stored
+    injected: str | None = None  # what the proxy did to the app's copy
+    dialect: str | None = None  # only where the user named one
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.chunks))
+
+    @property
+    def media_type(self) -> str:
+        return (header(self.headers, "content-type") or "").partition(";")[0].strip().lower()
+
+    @property
+    def is_stream(self) -> bool:
+        return self.media_type == "text/event-stream" and has_body(self.request.method, self.status or 0)
+
+    @property
+    def reads_as_events(self) -> bool:
+        return self.dialect != "none" if self.dialect else self.is_stream
+
+    @property
+    def provider_id(self) -> str | None:
+        """The request id in the response's headers."""
+        sent = {name.lower(): value for name, value in self.headers}
+        return next((sent[name] for name in _REQUEST_ID_HEADERS if sent.get(name)), None)
+
+    @property
+    def label(self) -> str:
+        return f"{self.id} ({self.request_id})" if self.id else self.request_id

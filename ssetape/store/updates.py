@@ -1,0 +1,85 @@
+"""What the relay and the writer process say to each other, as length-prefixed MessagePack."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from ssetape.model import Ending, Head, Headers
+
+T = TypeVar("T")
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Opening(Struct, array_like=True, gc=False):
+    """A request, not yet redacted."""
+
+    started: float  # Unix time
+    method: str
+    path: str
+    url: str
+    headers: Headers
+
+
+class End(Struct, array_like=True, gc=False):
+    ending: Ending
+    at_us: int
+    cause: str | None
+
+
+class Update(Struct, array_like=True, gc=False):
+    """All that is new in one exchange."""
+
+    key: int
+    chunks: list[bytes] = []
+    times_us: list[int] = []
+    opening: Opening | None = None
+    upload: tuple[int, Any] | None = None  # its size, and `Upload.content`
+    head: Head | None = None
+    head_us: int = 0
+    injected: str | None = None
+    truncated: str | None = None
+    end: End | None = None
+
+
+class Batch(Struct, array_like=True):
+    updates: list[Update]
+    confirm: bool = False  # ask for a report even if nothing ends
+
+
+class Saved(Struct, array_like=True):
+    """An exchange that has ended and is in the store."""
+
+    id: int
+    request_id: str
+    method: str
+    path: str
+    status: int | None
+    outcome: str
+    broken: bool
+    verdict: str
+
+
+class Report(Struct, array_like=True):
+    saved: list[Saved] = []
+    problem: str | None = None
+    confirmed: int = 0  # how many of the batches that asked for it
+
+
+def pack(message: Batch | Report) -> bytes:
+    data = _encode(message)
+    return len(data).to_bytes(8) + data
+
+
+class Unpacker(Generic[T]):
+    def __init__(self, kind: type[T]) -> None:
+        self._decode = msgspec.msgpack.Decoder(kind).decode
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[T]:
+        self._buffer += data
+        messages = []
+        while len(self._buffer) >= (end := 8 + int.from_bytes(self._buffer[:8])):
+            messages.append(self._decode(self._buffer[8:end]))
+            del self._buffer[:end]
+        return messages
