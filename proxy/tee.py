@@ -13,6 +13,7 @@ from ssetape.store.updates import Batch, End, Opening, Report, Saved, Unpacker, 
 
 FLUSH_S = 0.1
 _SOON_S = 0.002
+_SETTLE_S = 0.2
 _FEW_STREAMS = 16
 _BATCH_BYTES = 1 << 20
 _BACKLOG_BYTES = 16 << 20
@@ -27,6 +28,7 @@ class Tap:
         self.now_us = 0  # when the bytes being added arrived
         self.changed = True
         self.ended = False
+        self.orphaned = False  # the app's side is over, and upstream is read on
         self._tee = tee
         self._size = 0
         self._checkpoint = _BATCH_BYTES
@@ -112,6 +114,18 @@ class Tee(asyncio.Protocol):
             self._timer.cancel()
             self._timer, self._hurried = self._loop.call_later(_SOON_S, self._flush), True
 
+    async def settle(self, orphans_s: float) -> None:
+        """Give open exchanges a moment to end, as an app is often done just before its exchange is.
+
+        Those that are read on after an injected cut get `orphans_s`.
+        """
+        started = self._loop.time()
+        while any(
+            not tap.ended and self._loop.time() - started < (orphans_s if tap.orphaned else _SETTLE_S)
+            for tap in self._taps
+        ):
+            await asyncio.sleep(0.005)
+
     async def sync(self) -> None:
         """Return once everything so far is in the store, or the store has refused it."""
         if not (self._gone.done() or self._closing):
@@ -120,8 +134,9 @@ class Tee(asyncio.Protocol):
             await confirmed
 
     async def close(self) -> None:
+        await self.settle(orphans_s=0.5)
         for tap in self._taps:
-            tap.end("stopped")
+            tap.end("client" if tap.orphaned else "stopped")
         self._flush()
         self._closing = True
         if not self._gone.done():

@@ -71,6 +71,10 @@ class Options:
     def for_attempt(self, attempt: int) -> "Options":
         return replace(self, faults=tuple(fault for fault in self.faults if fault.applies(attempt)))
 
+    def lasting(self) -> "Options":
+        """The options once the faults for particular attempts are past."""
+        return self.for_attempt(10**10)
+
     @property
     def faults_in_body(self) -> tuple[Fault, ...]:
         return tuple(fault for fault in self.faults if not fault.before_headers)

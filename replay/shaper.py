@@ -50,7 +50,7 @@ class Shaper:
                 self._pass_time(scene.now_ms)
                 self._flush()
         if self._held is not None and (self.finish or scene.complete):
-            self._writes += [(self.clock_ms, data) for data in self._held]
+            self._writes += [(max(self.clock_ms, self._last_ms), data) for data in self._held]
             self._held = None
         writes, self._writes = self._writes, []
         return writes

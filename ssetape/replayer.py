@@ -1,8 +1,10 @@
 """The replay server, as a context manager."""
 
+import copy
 import glob
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -88,10 +90,15 @@ class Replayer(Service):
         return list(self._recorded)
 
     def stop(self) -> None:
-        was_running = self._loop is not None
+        fixture = self._fixture if self._loop else None
+        if fixture:
+            self._flush()
         super().stop()
-        if was_running and self._fixture and (answered := [each for each in self.recorded if each.status]):
-            formats.append_for_git(self._fixture, answered, self._keep_prompts)
+        answered = [copy.copy(each) for each in self.recorded if each.status] if fixture else []
+        for recording in answered:
+            recording.injected = None  # a fixture is of upstream, whatever this run did to it
+        if fixture and answered:
+            formats.append_for_git(fixture, answered, self._keep_prompts)
 
     def _start_writer(self) -> WriterProcess | None:
         return WriterProcess(self.db, self._keep_prompts, self._dialect) if self._routes else None
@@ -101,7 +108,7 @@ class Replayer(Service):
             from ssetape.proxy.forward import Proxy
             from ssetape.proxy.pool import Pool
 
-            self._proxy = Proxy(self._routes, Pool(address), Options(), self.log, dialect=self._dialect)
+            self._proxy = Proxy(self._routes, Pool(address), _live(self.options), self.log, dialect=self._dialect)
             self._player.fallback = self._record
         return self._player.handle
 
@@ -111,7 +118,8 @@ class Replayer(Service):
         await self._proxy.tee.sync()
         self._read_recorded()
         whole = [recording for recording in self._recorded if recording.id in self._whole]
-        again = Player(Library(whole), Options(speed=self.options.speed), "request", self._ignore)
+        again = Player(Library(whole), Options(), "request", self._ignore)
+        again.options = self.options.lasting()
         again.fallback = partial(self._proxy.handle, infer=True)
         await again.handle(call)
 
@@ -132,10 +140,17 @@ class Replayer(Service):
 
     def _apply(self, options: Options) -> None:
         self._player.configure(options)
+        if self._proxy:
+            self._proxy.configure(_live(options))
 
     def _intercepted_hosts(self) -> list[str]:
         recorded = {request.host for request in self._library.requests if request.url.startswith("https:")}
         return [*super()._intercepted_hosts(), *map(glob.escape, recorded)]
+
+
+def _live(options: Options) -> Options:
+    """The options that a response which is being recorded can follow."""
+    return replace(options, speed=1, styles=())
 
 
 def _fixture_among(named: list[sources.Source]) -> Path | None:

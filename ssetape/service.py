@@ -5,6 +5,7 @@ With its own loop it serves sync and async callers alike, whatever they block on
 
 import asyncio
 import logging
+import math
 import os
 import socket
 import threading
@@ -190,6 +191,7 @@ class Service:
 
     def _flush(self) -> None:
         if self._loop and self._proxy:
+            self._run(self._proxy.tee.settle(orphans_s=math.inf))
             self._run(self._proxy.tee.sync())
 
     @asynccontextmanager

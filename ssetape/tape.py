@@ -20,7 +20,6 @@ from ssetape.service import as_list
 from ssetape.words import parse_ms
 
 _SWEEP_OPTIONS = ("every_byte", "lenient", "pedantic")
-_LATE_ATTEMPT = 10**9
 
 
 class Tape(Replayer):
@@ -31,8 +30,7 @@ class Tape(Replayer):
         self._scratch = None
         if recordings is None:
             self._scratch = TemporaryDirectory(prefix="ssetape-")
-            kept = {name: options[name] for name in ("upstream", "keep_prompts", "dialect") if name in options}
-            options = kept | {"record_missing": True, "db": Path(self._scratch.name) / "tape.db"}
+            options |= {"record_missing": True, "db": Path(self._scratch.name) / "tape.db", "at": None}
         else:
             options.pop("upstream", None)
         super().__init__(recordings or paths, **options)
@@ -61,9 +59,9 @@ class Tape(Replayer):
     @property
     def whole(self) -> bool:
         """Whether the answer arrives whole, once any faults for the first attempts are past."""
-        if self._recordings is None:
-            return True
-        return Planner(self.recording).replay(self.options.for_attempt(_LATE_ATTEMPT)).audit(self.recording).whole
+        if not (self._recordings or self.recorded):
+            return not self.options.lasting().faults
+        return Planner(self.recording).replay(self.options.lasting()).audit(self.recording).whole
 
     def start(self) -> Self:
         super().start()
@@ -158,8 +156,6 @@ class Marker:
         if record and len(self._paths) == 1 and not self._paths[0].exists():
             if self._paths[0].suffix != ".jsonl":
                 raise TapeError(f"--tape-record writes fixtures, so {self._paths[0].name} must end in .jsonl")
-            if self._options.keys() & {"fault"}:
-                raise TapeError("record the fixture with a test that has no fault; this one would not see it")
             return Tape(self._paths, None, **self._options)
         if self._sweeps and case is None:
             self._derive()

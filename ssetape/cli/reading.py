@@ -103,7 +103,7 @@ def show(
     return int(check and result.outcome != "complete")
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # a query may open with a -- comment
 @click.argument("query")
 @options.db
 @options.as_json

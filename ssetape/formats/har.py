@@ -17,7 +17,7 @@ from ssetape import jsonish
 from ssetape.body import Body, codings, decoded
 from ssetape.errors import TapeError
 from ssetape.formats import captured
-from ssetape.model import Ending, Headers, Recording, has_body, header, without
+from ssetape.model import Ending, Headers, Recording, header, without
 
 # Chrome's names for a failed transfer.
 _ENDINGS: dict[str, Ending] = {
@@ -127,8 +127,8 @@ def _recording(entry: _Entry) -> Recording:
     if response.error:
         recording.ending = _ENDINGS.get(response.error, "close" if response.status else "unreachable")
         recording.cause = f"the browser reported {response.error}"
-    if content.text is None and has_body(request.method, recording.status or 0) and recording.is_stream:
-        recording.truncated = "the HAR was saved without this body"
+    if recording.is_stream and not body and not response.error:
+        recording.truncated = "the HAR holds no body, and tools often leave a streamed one out"
     return recording
 
 

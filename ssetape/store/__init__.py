@@ -140,6 +140,10 @@ class Store:
                 times.append((at_us or 0) / 1000)
         return chunks, times
 
+    def read_times(self, number: int) -> list[float]:
+        rows = self.connection.execute("SELECT marks FROM segments WHERE recording_id = ? ORDER BY first_seq", [number])
+        return [(at_us or 0) / 1000 for (text,) in rows for at_us, _, _ in _decode_marks(text)]
+
     def write_chunks(self, number: int, stored: int, chunks: list[bytes], times_us: list[int] | None) -> None:
         """Append to a body that has `stored` chunks."""
         for start in range(0, len(chunks), _SEGMENT_CHUNKS):

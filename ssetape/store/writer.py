@@ -18,6 +18,8 @@ from copy import copy
 from datetime import UTC, datetime
 from importlib import import_module
 
+from msgspec.structs import asdict
+
 from ssetape.audit import Audit, audit_for_store
 from ssetape.errors import TapeError
 from ssetape.fingerprint import fingerprint
@@ -29,9 +31,20 @@ from ssetape.words import count, timestamp
 
 MAX_BACKLOG_BYTES = 64 << 20
 _EXCHANGE_BYTES = 4096  # what an exchange without its body counts for in the backlog
+_DOWNLOAD_BYTES = 16 << 20
 _LOCK_WAIT_MS = 200
 _RETRY_S = 0.3
 _LAST_TRY_S = 1.0
+
+
+class _Download(Recording, kw_only=True):
+    """A large body that is no stream. Its audit needs only its size, so it is not read back."""
+
+    known_size: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.known_size
 
 
 class _Exchange:
@@ -53,7 +66,7 @@ class _Exchange:
         )
         self.chunks: list[bytes] = []  # not yet stored
         self.times_us: list[int] = []
-        self.stored = 0
+        self.stored = self.size = 0
         self.held = False  # none of the body is stored until all of it can be masked
         self.row_is_stale = True
 
@@ -75,6 +88,7 @@ class _Exchange:
             chunks = self.secrets.mask_credentials(update.chunks)
             recording.masked |= chunks is not update.chunks
             self.chunks += chunks
+            self.size += sum(map(len, chunks))
             self.times_us += update.times_us
         if update.truncated or update.injected:
             recording.truncated = recording.truncated or update.truncated
@@ -102,8 +116,12 @@ class _Exchange:
     def assemble(self, store: Store) -> tuple[Recording, Audit, bool]:
         """The whole recording, its audit, and whether masking changed its body."""
         recording = copy(self.recording)
-        chunks, times = store.read_chunks(recording.id) if recording.id and self.stored else ([], [])
-        recording.chunks = chunks + self.chunks
+        if recording.id and self.size > _DOWNLOAD_BYTES and not (self.held or recording.reads_as_events):
+            recording = _Download(**asdict(recording), known_size=self.size)
+            times = store.read_times(self.recording.id or 0)
+        else:
+            chunks, times = store.read_chunks(recording.id) if recording.id and self.stored else ([], [])
+            recording.chunks = chunks + self.chunks
         recording.times = times + [us / 1000 for us in self.times_us]
         changed = self.secrets.mask_response(recording)
         result = audit_for_store(recording)

@@ -1,0 +1,60 @@
+import os
+import re
+import ssl
+from contextlib import ExitStack, closing
+
+import pytest
+import trustme
+from hypothesis import HealthCheck, settings
+
+from ssetape import Recorder
+from tests.support import Upstream
+
+pytest_plugins = ["pytester"]
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _alone(tmp_path, monkeypatch):
+    """Each test has a folder of its own, and no key, base URL or proxy from outside."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    for name in list(os.environ):
+        if re.match(r"(ANTHROPIC|OPENAI|GOOGLE|GEMINI|XAI|AZURE)_|SSETAPE_(DB|URL)|\w+_proxy$", name, re.IGNORECASE):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def upstream(stack):
+    return lambda answer, tls=None: stack.enter_context(closing(Upstream(answer, tls)))
+
+
+@pytest.fixture
+def proxied(stack, upstream):
+    """Starts an upstream with this answer, and a recorder before it."""
+
+    def start(answer, tls=None, prefix="", **options):
+        origin = upstream(answer, tls)
+        return origin, stack.enter_context(Recorder(origin.url + prefix, **options))
+
+    return start
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server context for localhost, whose authority SSL_CERT_FILE names."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("localhost").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "upstream-ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "upstream-ca.pem"))
+    return context
