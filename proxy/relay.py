@@ -83,6 +83,8 @@ class Relay(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         tap = self._tap
+        if tap.ended:
+            return
         tap.now_us = (perf_counter_ns() - tap.started_ns) // 1000
         if self._head is None and not (data := self._read_head(data)):
             return
@@ -196,3 +198,4 @@ class Relay(asyncio.Protocol):
         self.done.set_result(ending)
         self._on_end(self)
         self._tap.end(ending, None if ending == "clean" else cause)
+        del self._parser, self._on_end  # both refer back here, and would leave work for the collector

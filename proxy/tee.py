@@ -11,7 +11,7 @@ from ssetape.fingerprint import Upload
 from ssetape.model import MAX_STORED_BYTES, Ending, Head, Headers
 from ssetape.store.updates import Batch, End, Opening, Report, Saved, Unpacker, Update, pack
 
-FLUSH_S = 0.1
+FLUSH_S = 0.15
 _SOON_S = 0.002
 _SETTLE_S = 0.2
 _FEW_STREAMS = 16

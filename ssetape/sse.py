@@ -8,6 +8,7 @@ from msgspec import Struct
 
 BOM = b"\xef\xbb\xbf"
 _BLANK = (b"\n", b"\r\n", b"\r")
+_CR = ord("\r")
 _FIELDS = (b"data", b"event", b"id", b"retry")
 
 
@@ -42,10 +43,11 @@ class Framer:
     def feed(self, chunk: bytes) -> list[Event]:
         events: list[Event] = []
         data, offset, boundary = self._data, self._offset, self.boundary
-        for line in self._whole_lines(chunk):
-            if offset == 0 and line.startswith(BOM):
-                offset = boundary = len(BOM)
-                line = line[len(BOM) :]
+        lines = self._whole_lines(chunk)
+        if offset == 0 and lines and lines[0].startswith(BOM):
+            offset = boundary = len(BOM)
+            lines[0] = lines[0][len(BOM) :]
+        for line in lines:
             offset += len(line)
             if line in _BLANK:
                 if data:
@@ -54,7 +56,7 @@ class Framer:
                 boundary = offset
                 self._name, self._id = "", None
             elif line[:6] == b"data: ":
-                data.append(line[6:].rstrip(b"\r\n"))
+                data.append(line[6 : -2 if line[-2] == _CR else -1])
             elif line:
                 self._field(line.rstrip(b"\r\n"), offset - len(line), offset)
             else:  # stands for the LF of a CRLF that two chunks share

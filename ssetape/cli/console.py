@@ -1,7 +1,9 @@
 """What a running server does with the terminal: log lines, signals, and the user's command."""
 
+import gc
 import os
 import resource
+import select
 import shutil
 import signal
 import subprocess
@@ -9,7 +11,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from queue import Full, Queue, SimpleQueue
+from queue import Full, Queue
 
 import click
 
@@ -61,12 +63,14 @@ class Foreground:
         if command and not shutil.which(command[0]):
             raise TapeError(f"cannot run {command[0]}: there is no such program")
         self._command = command
-        self._child: subprocess.Popen[bytes] | None = None
-        self._stopped: SimpleQueue[int] = SimpleQueue()
-        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-        for number in _STOPS:
+        # Signals are read from a pipe. With threads about, a handler may not run while the main one sleeps.
+        self._signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        for number in (*_STOPS, signal.SIGCHLD):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, self._on_signal)
+                signal.signal(number, lambda *_: None)
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
         # Each stream takes two descriptors, and the usual allowance is 1,024 or less.
         with suppress(ValueError, OSError):
             wanted = 65536 if limits[1] == resource.RLIM_INFINITY else limits[1]
@@ -74,23 +78,28 @@ class Foreground:
 
     def wait(self, variables: Mapping[str, str]) -> int:
         """Returns the exit status."""
+        # A full collection over thousands of connections would pause every stream.
+        gc.freeze()
+        gc.set_threshold(20_000, 50, 1000)
         if not self._command:
-            self._stopped.get()
+            while self._next_signal() not in _STOPS:
+                pass
             return 0
-        if not self._stopped.empty():
-            return 128 + self._stopped.get()
+        while select.select([self._signals], [], [], 0)[0]:
+            if (number := self._next_signal()) in _STOPS:
+                return 128 + number
         try:
-            self._child = subprocess.Popen(self._command, env=os.environ | variables, close_fds=False)
+            child = subprocess.Popen(self._command, env=os.environ | variables, close_fds=False)
         except OSError as error:
             raise TapeError(f"cannot run {self._command[0]}: {error.strerror}") from None
-        status = self._child.wait()
+        while (status := child.poll()) is None:
+            number = self._next_signal()
+            if number in _STOPS and not (number == signal.SIGINT and _terminal_signals_both()):
+                child.send_signal(number)
         return status if status >= 0 else 128 - status
 
-    def _on_signal(self, number: int, _: object) -> None:
-        if self._child is None:
-            self._stopped.put(number)
-        elif number != signal.SIGINT or not _terminal_signals_both():
-            self._child.send_signal(number)
+    def _next_signal(self) -> int:
+        return os.read(self._signals, 1)[0]
 
 
 def _terminal_signals_both() -> bool:

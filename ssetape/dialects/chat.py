@@ -100,7 +100,7 @@ class Chat(OpenAI):
         chunk = self.parse(_CHUNK)
         if chunk is None:
             return "control"
-        if not self.model and len(self.kinds) < 8:
+        if not self.model and len(self.kinds) < 8:  # some servers leave the first chunks empty
             self._envelope = load_object(event.data)
             self.message_id = self.message_id or as_text(self._envelope.get("id"))
             self.model = as_text(self._envelope.get("model"))

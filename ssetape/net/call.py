@@ -85,8 +85,10 @@ class Call:
         return encode_head(f"HTTP/1.1 {head.status} {head.reason or _PHRASES.get(head.status, '')}", headers)
 
     def write(self, data: bytes) -> None:
-        if not self.transport.is_closing():
+        try:
             self.transport.write(data)
+        except RuntimeError:  # the client has gone, and the handler is about to be cancelled
+            self.keep_alive = False
 
     async def drain(self) -> None:
         await self._request.writer.drain()

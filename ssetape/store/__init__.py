@@ -5,10 +5,10 @@
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from itertools import accumulate, repeat
+from itertools import accumulate
 from typing import Any, Self
 
 import msgspec
@@ -33,6 +33,9 @@ _COLUMNS = (
 _SAVE = f"INSERT OR REPLACE INTO recordings (id, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
 # The view reads a whole segment for each of its chunks, so segments stay short.
 _SEGMENT_CHUNKS = 256
+# Small rows fill a page between them, and large ones fill pages of their own. Other sizes waste up to half.
+_SMALL_ROW_BYTES, _LARGE_ROW_BYTES = 3000, 1 << 16
+Segment = tuple[int, int, str, bytes]
 _encode = msgspec.json.Encoder().encode
 # For each chunk: microseconds since the request, where it ends in the segment, and its size.
 _decode_marks = msgspec.json.Decoder(list[tuple[int | None, int, int]]).decode
@@ -54,6 +57,20 @@ class _Entry(msgspec.Struct):
 
 
 _decode_entry = msgspec.json.Decoder(_Entry).decode
+
+
+def segments(number: int, stored: int, chunks: list[bytes], times_us: Sequence[int | None]) -> list[Segment]:
+    """The rows that append these chunks to a body which has `stored` already."""
+    sizes = list(map(len, chunks))
+    total, most = sum(sizes), _SEGMENT_CHUNKS
+    if _SMALL_ROW_BYTES < total < _LARGE_ROW_BYTES:
+        most = min(most, len(chunks) * _SMALL_ROW_BYTES // total or 1)
+    rows = []
+    for start in range(0, len(chunks), most):
+        run = slice(start, start + most)
+        marks = _encode(list(zip(times_us[run], accumulate(sizes[run]), sizes[run], strict=False)))
+        rows.append((number, stored + start + 1, marks.decode(), b"".join(chunks[run])))
+    return rows
 
 
 class Store:
@@ -131,9 +148,9 @@ class Store:
         return recording
 
     def read_chunks(self, number: int) -> tuple[list[bytes], list[float]]:
+        query = "SELECT marks, data FROM segments WHERE recording_id = ? ORDER BY first_seq"
         chunks: list[bytes] = []
         times: list[float] = []
-        query = "SELECT marks, data FROM segments WHERE recording_id = ? ORDER BY first_seq"
         for text, data in self.connection.execute(query, [number]):
             for at_us, end, size in _decode_marks(text):
                 chunks.append(data[end - size : end])
@@ -144,21 +161,15 @@ class Store:
         rows = self.connection.execute("SELECT marks FROM segments WHERE recording_id = ? ORDER BY first_seq", [number])
         return [(at_us or 0) / 1000 for (text,) in rows for at_us, _, _ in _decode_marks(text)]
 
-    def write_chunks(self, number: int, stored: int, chunks: list[bytes], times_us: list[int] | None) -> None:
-        """Append to a body that has `stored` chunks."""
-        for start in range(0, len(chunks), _SEGMENT_CHUNKS):
-            run = chunks[start : start + _SEGMENT_CHUNKS]
-            sizes = list(map(len, run))
-            moments = repeat(None) if times_us is None else times_us[start : start + _SEGMENT_CHUNKS]
-            marks = _encode(list(zip(moments, accumulate(sizes), sizes, strict=False))).decode()
-            row = (number, stored + start + 1, marks, b"".join(run))
-            self.connection.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", row)
+    def write_segments(self, rows: Iterable[Segment]) -> None:
+        self.connection.executemany("INSERT INTO segments VALUES (?, ?, ?, ?)", rows)
 
     def write_body(self, number: int, recording: Recording) -> None:
         """Write a whole body, over any that is there."""
         self.connection.execute("DELETE FROM segments WHERE recording_id = ?", [number])
-        times_us = None if recording.times is None else [round(ms * 1000) for ms in recording.times]
-        self.write_chunks(number, 0, recording.chunks, times_us)
+        times = recording.times
+        times_us = [None] * len(recording.chunks) if times is None else [round(ms * 1000) for ms in times]
+        self.write_segments(segments(number, 0, recording.chunks, times_us))
 
     def save(self, recording: Recording, result: Audit, recorder: str | None = None) -> int:
         """Write or rewrite everything but the body, and return the id."""

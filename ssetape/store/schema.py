@@ -46,6 +46,7 @@ def version_1(db: Database) -> None:
 
 def upgrade(connection: sqlite3.Connection) -> None:
     """Bring a new or older store up to date. The caller holds the folder's lock."""
+    connection.execute("PRAGMA page_size = 16384")
     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     db = Database(connection, execute_plugins=False)
     migrations.apply(db)

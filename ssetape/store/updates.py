@@ -76,10 +76,11 @@ class Unpacker(Generic[T]):
         self._decode = msgspec.msgpack.Decoder(kind).decode
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> list[T]:
+    def feed(self, data: bytes | memoryview) -> list[T]:
         self._buffer += data
         messages = []
         while len(self._buffer) >= (end := 8 + int.from_bytes(self._buffer[:8])):
-            messages.append(self._decode(self._buffer[8:end]))
+            with memoryview(self._buffer) as view:
+                messages.append(self._decode(view[8:end]))
             del self._buffer[:end]
         return messages

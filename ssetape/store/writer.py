@@ -7,6 +7,7 @@ Nothing in memory is given up until its transaction has committed, so a locked s
 costs nothing until the backlog passes its limit. A body never resumes after a hole.
 """
 
+import gc
 import os
 import select
 import socket
@@ -25,7 +26,7 @@ from ssetape.errors import TapeError
 from ssetape.fingerprint import fingerprint
 from ssetape.model import Recording, Request, header
 from ssetape.redact import Secrets, may_hold_secrets
-from ssetape.store import Store, files
+from ssetape.store import Segment, Store, files, segments
 from ssetape.store.updates import Batch, Opening, Report, Saved, Unpacker, Update, pack
 from ssetape.words import count, timestamp
 
@@ -98,13 +99,13 @@ class _Exchange:
             recording.ending, recording.end_ms = end.ending, end.at_us / 1000
             recording.cause = end.cause and self.secrets.text(end.cause)
 
-    def write_open(self, store: Store, recorder: str) -> int:
+    def write_open(self, store: Store, recorder: str, rows: list[Segment]) -> int:
         number = self.recording.id
         if self.row_is_stale or number is None:
             row = Audit(outcome="streaming", verdict="streaming", model=self.recording.request.model)
             number = store.save(self.recording, row, recorder)
         if not self.held:
-            store.write_chunks(number, self.stored, self.chunks, self.times_us)
+            rows += segments(number, self.stored, self.chunks, self.times_us)
         return number
 
     def committed(self, number: int) -> None:
@@ -133,7 +134,7 @@ class _Exchange:
         if changed:
             store.write_body(number, recording)
         else:
-            store.write_chunks(number, self.stored, self.chunks, self.times_us)
+            store.write_segments(segments(number, self.stored, self.chunks, self.times_us))
         request = recording.request
         names = (recording.request_id, request.method, request.path)
         return Saved(number, *names, recording.status, result.outcome, result.broken, result.verdict)
@@ -150,16 +151,20 @@ class Writer:
         self._dropped = 0
         store.connection.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MS}")
         store.connection.execute("PRAGMA secure_delete = FAST")
+        # What the writer allocates holds no cycles, and collections would only walk open exchanges.
+        gc.freeze()
+        gc.set_threshold(100_000)
 
     def serve(self, channel: socket.socket) -> None:
         unpacker, retry_at = Unpacker(Batch), 0.0
+        buffer = memoryview(bytearray(1 << 20))
         with suppress(ConnectionError):
             while True:
                 batches = []
                 if select.select([channel], [], [], _RETRY_S if self._failure else None)[0]:
-                    if not (data := channel.recv(1 << 22)):
+                    if not (size := channel.recv_into(buffer)):
                         break
-                    batches = unpacker.feed(data)
+                    batches = unpacker.feed(buffer[:size])
                 for batch in batches:
                     for update in batch.updates:
                         self._take(update)
@@ -192,6 +197,7 @@ class Writer:
     def _write(self) -> Report:
         store, report = self._store, Report()
         numbers = {}
+        rows: list[Segment] = []
         try:
             # Audits come first, so that other recorders do not wait for them.
             ended = {key: e.assemble(store) for key, e in self._changed.items() if e.recording.ending != "open"}
@@ -200,7 +206,8 @@ class Writer:
                     if key in ended:
                         report.saved.append(exchange.write_whole(store, *ended[key]))
                     else:
-                        numbers[key] = exchange.write_open(store, self._name)
+                        numbers[key] = exchange.write_open(store, self._name, rows)
+                store.write_segments(rows)
         except sqlite3.Error as error:
             news, self._failure = not self._failure, str(error)
             problem = f"cannot write to {store.path} ({error}); traffic goes on, and ssetape keeps trying"

@@ -1,0 +1,37 @@
+"""A store of many recordings, made by copying the rows of 200 real imports."""
+
+import os
+from pathlib import Path
+
+from benchmarks.common import chat_recording
+from ssetape.store import Store
+
+RECORDINGS = int(os.environ.get("BENCH_RECORDINGS", "100000"))
+_SEEDS = 200
+
+
+def big_store() -> Path:
+    """About 55 kB a recording. With BENCH_STORE set, it is kept at that path for the next run."""
+    path = Path(os.environ.get("BENCH_STORE", "big.db")).absolute()
+    if path.exists():
+        return path
+    recordings = [chat_recording(180 + seed % 40, 10 + seed % 23, seed) for seed in range(_SEEDS)]
+    for recording in recordings[::50]:
+        del recording.chunks[-9:], recording.times[-9:]
+    with Store(path, create=True) as store:
+        store.add(recordings)
+        sql = store.connection.execute
+        columns = [name for _, name, *_ in sql("PRAGMA table_info(recordings)")]
+        changed = {"id": "id + ?1", "request_id": "'req_' || (id + ?1)", "repeat_key": "hex(randomblob(8))"}
+        changed["model"] = "'model-' || ((id + ?1) % 7)"
+        copied = ", ".join(changed.get(name, name) for name in columns)
+        first = f"WHERE recording_id <= {_SEEDS}"
+        for offset in range(_SEEDS, RECORDINGS, _SEEDS):
+            with store.transaction():
+                sql(f"INSERT INTO recordings SELECT {copied} FROM recordings WHERE id <= {_SEEDS}", [offset])
+                sql(f"INSERT INTO exchanges SELECT recording_id + ?, NULL, details FROM exchanges {first}", [offset])
+                sql(
+                    f"INSERT INTO segments SELECT recording_id + ?, first_seq, marks, data FROM segments {first}",
+                    [offset],
+                )
+    return path
