@@ -1,9 +1,15 @@
+import compileall
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 NAMES = ("relay", "memory", "pacing", "commands", "audit", "plugin", "viewer")
+
+# An installed copy has its bytecode, whatever this environment says about writing it.
+for package in ("ssetape", "proxy", "replay"):
+    compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:

@@ -15,7 +15,28 @@ from ssetape.fingerprint import fingerprint
 from ssetape.model import Recording, Request
 
 SSETAPE = str(Path(sys.executable).with_name("ssetape"))
-WORDS = "tide harbour ferry 灯台 rope anchor gull north wind sail the a of and keel mast 海 rain buoy knot".split()
+WORDS = [
+    "tide",
+    "harbour",
+    "ferry",
+    "灯台",
+    "rope",
+    "anchor",
+    "gull",
+    "north",
+    "wind",
+    "sail",
+    "the",
+    "a",
+    "of",
+    "and",
+    "keel",
+    "mast",
+    "海",
+    "rain",
+    "buoy",
+    "knot",
+]
 
 
 def chat_event(content: str | None = None, finish: str | None = None) -> bytes:

@@ -13,9 +13,11 @@ _SWEEP = """
 import anthropic, pytest
 from careful_anthropic import IncompleteAnswer, ask
 
+CLIENT = anthropic.Anthropic(api_key="test")  # making one takes longer than a case, as it loads TLS roots
+
 @pytest.mark.tape("recordings/anthropic-weather.jsonl", sweep=True, every_byte=True, endings="end")
 def test_sweep(tape):
-    client = anthropic.Anthropic()
+    client = CLIENT.with_options(base_url=tape.url)
     if tape.whole:
         assert ask(client)[0] == tape.text
     else:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from ssetape.fingerprint import Upload
 from ssetape.net.call import Call, encode_chunk
 from ssetape.net.plan import bad_gateway
 from ssetape.net.sender import play
@@ -38,6 +39,7 @@ class Exchange:
         self._link = link
         relay = self._relay = Relay(link, call.method, self.tap, outlet, self._release)
         link.transport.write(self._head + body)
+        del body
         self._uploaded = self._is_small
         if not self._is_small:
             self._uploading = asyncio.create_task(self._upload(link, relay))
@@ -68,6 +70,7 @@ class Exchange:
         if not self._noted:
             self._noted = True
             self.tap.sent(self._call.upload)
+            self._call.upload = Upload()  # a long stream need not hold on to its prompt
 
     def _release(self, relay: Relay) -> None:
         self._note_upload()

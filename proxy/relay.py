@@ -194,6 +194,8 @@ class Relay(asyncio.Protocol):
             return
         if self._unparsed:
             self._wire(self._unparsed)
+        if self._paused and not self._link.tcp.is_closing():
+            self._link.tcp.resume_reading()
         self._outlet.upstream_ended()
         self.done.set_result(ending)
         self._on_end(self)

@@ -53,6 +53,11 @@ class Upstream:
     def origin(self) -> str:
         return f"{'https' if self.tls else 'http'}://{self.authority}"
 
+    @property
+    def has_version(self) -> bool:
+        """Whether the URL is a whole base URL, as `/api/v1` is, to which no `/v1` may be added."""
+        return bool(re.search(r"/v\d", self.prefix))
+
     def target(self, rest: str) -> str:
         """The request target for what follows the route in the app's."""
         target = self.prefix + rest
@@ -86,7 +91,7 @@ class Routes:
         bases = {provider.route: provider.base for provider in PROVIDERS}
         for name, upstream in named.items():
             base = bases.get(name, "")
-            self._add(name, upstream, base if upstream.prefix.endswith(base) else "")
+            self._add(name, upstream, base if upstream.has_version else "")
 
     def _needs_own_route(self, provider: Provider) -> bool:
         """One upstream serves every SDK, unless it is another provider, who must not get this one's key."""
@@ -120,7 +125,7 @@ class Routes:
         if provider.route in self.named:
             return f"/{provider.route}{provider.base}"
         if self.default and provider.url:
-            return "" if self.default.prefix else provider.base
+            return "" if self.default.has_version else provider.base
         return None
 
     def listed(self) -> dict[str, Upstream]:

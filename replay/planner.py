@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ssetape import dialects
 from ssetape.audit import Audit, audit
@@ -77,6 +77,7 @@ class Planner:
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
+        self.replay = lru_cache(maxsize=4)(self._replay)
         self._scenes: dict[tuple[str, ...] | None, Scene] = {}
 
     def scene(self, styles: tuple[str, ...] | None = ()) -> Scene:
@@ -88,7 +89,7 @@ class Planner:
             self._scenes[styles] = Scene.of(self.recording, body, framed=styles is not None)
         return self._scenes[styles]
 
-    def replay(self, options: Options, resume_after: bytes | None = None, decode: bool = False) -> Replay:
+    def _replay(self, options: Options, resume_after: bytes | None = None, decode: bool = False) -> Replay:
         recording = self.recording
         early = before_headers(recording, options)
         if early.replaced:
@@ -104,7 +105,7 @@ class Planner:
         reshaped = options.reshapes or resume_after is not None or decode
         scene = self.scene(options.styles if reshaped else None)
         start = 0 if resume_after is None else self._resume(scene, resume_after)
-        if start and start == scene.after(len(scene.events)) and recording.ending in ("clean", "unknown"):
+        if start and start >= scene.after(len(scene.events)) and recording.ending in ("clean", "unknown"):
             return Replay(Plan(Head(204, "", [])))  # which tells an EventSource not to come back
         if reshaped:
             head = reframed(head)
@@ -126,9 +127,8 @@ class Planner:
         return {fault: why for each in alone for fault, why in self.replay(each).absent.items()}
 
     def _resume(self, scene: Scene, event_id: bytes) -> int:
-        for event in scene.events:
-            if event.id == event_id:
-                return event.end
+        if event_id in scene.ids:
+            return scene.ids[event_id]
         raise TapeError(f"recording {self.recording.label} has no event with the id in Last-Event-ID")
 
     def _length_holds(self) -> bool:

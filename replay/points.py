@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ssetape.dialects import event_type
 from ssetape.errors import TapeError, unknown
 from ssetape.replay.scene import Absent, Scene
 from ssetape.words import count, parse_ms, seconds
@@ -43,7 +42,7 @@ def _share(percent: float, scene: Scene) -> int:
 
 
 def _type(name: str, scene: Scene) -> int:
-    types = [event_type(event) for event in scene.events]
+    types = scene.types
     if name not in types:
         raise Absent(f"its event types are {', '.join(list(dict.fromkeys(types))[:20]) or 'none'}")
     return scene.after(types.index(name))
@@ -78,13 +77,15 @@ def _mid_event(scene: Scene) -> int:
 
 
 def _mid_char(scene: Scene) -> int:
-    if not (match := re.search(rb"[\xc2-\xf4][\x80-\xbf]", scene.data[3:])):
+    # The first three bytes may be a BOM, which is no character of the answer.
+    if scene.data.isascii() or not (match := re.compile(rb"[\xc2-\xf4][\x80-\xbf]").search(scene.data, 3)):
         raise Absent("it has no multi-byte character")
-    return 3 + match.start() + 1  # a BOM is no character of the answer
+    return match.start() + 1
 
 
 def _mid_kind(kind: str, scene: Scene) -> int:
-    return _among(scene, [i for i, each in enumerate(scene.reader.kinds) if each == kind], kind)
+    kinds = scene.reader.kinds
+    return _among(scene, [i for i, each in enumerate(kinds) if each == kind] if kind in kinds else [], kind)
 
 
 def _mid_tool(scene: Scene) -> int:

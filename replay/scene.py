@@ -25,6 +25,7 @@ class Scene:
         self.now_ms = 0.0
         self.complete = False
         self._framer = Framer()
+        self._types: list[str] = []
         self._reader: Dialect | None = None
 
     @classmethod
@@ -52,6 +53,15 @@ class Scene:
     def settled(self) -> int:
         """How much can go out with no risk that a fault turns out to lie inside it."""
         return self._framer.boundary if self.is_sse and not self.complete else len(self.data)
+
+    @property
+    def ids(self) -> dict[bytes, int]:
+        return self._framer.ids
+
+    @property
+    def types(self) -> list[str]:
+        self._types += map(dialects.event_type, self.events[len(self._types) :])
+        return self._types
 
     @property
     def reader(self) -> Dialect:

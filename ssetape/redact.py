@@ -74,6 +74,14 @@ class Secrets:
     def headers(self, headers: Headers) -> Headers:
         return [(name, self._header(name, value)) for name, value in headers]
 
+    def response_headers(self, headers: Headers) -> Headers:
+        """What a server calls a key may be a cache's, so an answer that repeats it stays as it is."""
+        own = self._credentials.copy()
+        redacted = self.headers(headers)
+        self._accounts |= self._credentials - own
+        self._credentials = own
+        return redacted
+
     def text(self, text: str) -> str:
         """Text with every credential seen so far removed."""
         for secret in self._credentials:
@@ -154,7 +162,7 @@ def redact(recording: Recording) -> Recording:
     request.headers = secrets.headers(request.headers)
     request.url, request.path = secrets.text(request.url), secrets.text(request.path)
     request.body = request.body and secrets.mask_document(request.body)
-    recording.headers = secrets.headers(recording.headers)
+    recording.headers = secrets.response_headers(recording.headers)
     secrets.mask_response(recording)
     return recording
 

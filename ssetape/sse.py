@@ -17,7 +17,6 @@ class Event(Struct, gc=False):
     data: bytes
     start: int
     end: int  # just past the blank line that dispatched it
-    id: bytes | None = None  # only where this event has an `id:` line of its own
 
 
 class Stray(Struct, gc=False):
@@ -32,6 +31,7 @@ class Framer:
     def __init__(self) -> None:
         self.strays: list[Stray] = []
         self.comments: list[int] = []  # where each comment line ends
+        self.ids: dict[bytes, int] = {}  # where a client comes to have each as its last event id
         self.boundary = 0  # where the last blank line ends
         self._offset = 0  # where the last whole line ends
         self._partial: list[bytes] = []
@@ -51,10 +51,13 @@ class Framer:
             offset += len(line)
             if line in _BLANK:
                 if data:
-                    events.append(Event(self._name, b"\n".join(data), boundary, offset, self._id))
+                    events.append(Event(self._name, b"\n".join(data), boundary, offset))
                     data.clear()
                 boundary = offset
-                self._name, self._id = "", None
+                self._name = ""
+                if self._id is not None:
+                    self.ids.setdefault(self._id, offset)
+                    self._id = None
             elif line[:6] == b"data: ":
                 data.append(line[6 : -2 if line[-2] == _CR else -1])
             elif line:

@@ -19,6 +19,7 @@ from ssetape.replayer import Replayer
 from ssetape.service import as_list
 from ssetape.words import parse_ms
 
+_NEW: set[Path] = set()  # the fixtures that this run has begun to record
 _SWEEP_OPTIONS = ("every_byte", "lenient", "pedantic")
 
 
@@ -40,11 +41,13 @@ class Tape(Replayer):
 
     @property
     def recording(self) -> Recording:
-        """The recording that `at` names, or else the last."""
-        recordings = self._recordings or self.recorded
-        if not recordings:
+        """The recording that `at` names, or else the one last served, or else the last."""
+        if self._recordings and self._given.get("at"):
+            return sources.pick(self._recordings, self._given["at"])
+        served = [each.recording for each in self.requests[-1:] if each.recording]
+        if not (recordings := served or self._recordings or self.recorded):
             raise TapeError("nothing has been recorded yet")
-        return sources.pick(recordings, self._given.get("at") or len(recordings))
+        return recordings[-1]
 
     @property
     def audit(self) -> Audit:
@@ -59,7 +62,7 @@ class Tape(Replayer):
     @property
     def whole(self) -> bool:
         """Whether the answer arrives whole, once any faults for the first attempts are past."""
-        if not (self._recordings or self.recorded):
+        if not (self._recordings or self.requests):
             return not self.options.lasting().faults
         return Planner(self.recording).replay(self.options.lasting()).audit(self.recording).whole
 
@@ -153,7 +156,14 @@ class Marker:
             return [None]
 
     def tape(self, case: Case | None, record: bool) -> Tape:
-        if record and len(self._paths) == 1 and not self._paths[0].exists():
+        by_request = not self._sweeps and self._options.get("match", "request") == "request"
+        # Tests that share a new fixture each add their own requests to it.
+        if (
+            record
+            and len(self._paths) == 1
+            and (not self._paths[0].exists() or (by_request and self._paths[0] in _NEW))
+        ):
+            _NEW.add(self._paths[0])
             if self._paths[0].suffix != ".jsonl":
                 raise TapeError(f"--tape-record writes fixtures, so {self._paths[0].name} must end in .jsonl")
             return Tape(self._paths, None, **self._options)

@@ -194,6 +194,18 @@ def test_the_dialect_comes_from_the_events_then_the_path(name):
     assert audit(stream(body_of(HEALTHY[name]), dialect="plain")).dialect == "plain"
 
 
+@pytest.mark.parametrize(
+    "payload",
+    [
+        {"type": "message_start", "message": {"role": "user"}},
+        {"type": "message_delta", "delta": "words"},
+        {"content": {"parts": []}, "usageMetadata": {}, "author": "agent"},
+    ],
+)
+def test_a_protocol_that_only_shares_names_with_a_dialect_is_plain(payload):
+    assert (unnamed(payload).dialect, unnamed(payload).outcome) == ("plain", "complete")
+
+
 def test_responses_that_are_no_stream():
     json = [("content-type", "application/json")]
     assert audit(stream(b"{}", headers=json)).outcome == "complete"

@@ -115,13 +115,17 @@ def test_tape_record_records_what_is_missing_and_then_stays_offline(run, upstrea
         def test_new(tape):
             assert ssetape.fetch(tape.url + "/v1/messages").text == tape.text
 
+        @pytest.mark.tape("tapes/new.jsonl")
+        def test_another_request(tape):
+            assert ssetape.fetch(tape.url + "/v1/messages", body=b"[2]").text == tape.text
+
         @pytest.mark.tape("tapes/cut.jsonl", fault="end@mid-tool")
         def test_with_a_fault(tape):
             assert not ssetape.fetch(tape.url + "/v1/messages").whole
         """
     for args in (["--tape-record"], ["--tape-record"], []):
-        assert run(code, *args).parseoutcomes() == {"passed": 2}
-    assert len(origin.requests) == 2 and not Path("recordings").exists()
+        assert run(code, *args).parseoutcomes() == {"passed": 3}
+    assert len(origin.requests) == 3 and not Path("recordings").exists()
     assert sample(Path("tapes/cut.jsonl")).chunks == sample().chunks
 
 

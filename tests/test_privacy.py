@@ -7,7 +7,23 @@ from pathlib import Path
 import pytest
 
 from ssetape.redact import Secrets
-from tests.support import body_of, call, cli, cli_json, connect, events, response, sample, serving, stream, streamed
+from tests.support import (
+    LAST_CHUNK,
+    SSE_HEAD,
+    body_of,
+    call,
+    chunk,
+    cli,
+    cli_json,
+    connect,
+    events,
+    eventually,
+    response,
+    sample,
+    serving,
+    stream,
+    streamed,
+)
 
 KEY = "sk-ant-api03-Zq8vN2secretT5kLw9XyB4"
 PROMPT = "my plan for the surprise party"
@@ -47,6 +63,18 @@ def test_neither_the_store_nor_the_log_holds_a_secret_or_a_prompt(upstream):
     assert [cli_json("show", n)["masked"] for n in range(1, 7)] == [False, True, True, True, False, True]
     assert stat.S_IMODE(Path("recordings/tape.db").stat().st_mode) == 0o600
     assert Path("recordings/.gitignore").read_text() == "/tape.db*\n"
+
+
+def test_a_key_that_a_stream_quotes_in_two_arrivals_leaves_no_trace(proxied):
+    def answer(peer, _):
+        peer.send(SSE_HEAD + chunk(b"event: error\ndata: " + KEY[:-4].encode()))
+        eventually(lambda: cli_json("sql", "select 1 from chunks"))
+        peer.send(chunk(KEY[-4:].encode() + b"\n\n") + LAST_CHUNK)
+
+    _, recorder = proxied(answer)
+    assert KEY.encode() in call(recorder.url, x_api_key=KEY).body
+    assert recorder.audits[0].error.message == "*" * len(KEY)
+    assert KEY[:-4].encode() not in everything_written()
 
 
 def test_keep_prompts_stores_the_body_but_pin_does_not(proxied):

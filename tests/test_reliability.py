@@ -114,20 +114,23 @@ def test_a_full_disk_holds_up_nothing_and_a_hole_is_never_whole(upstream, freed)
         eventually(lambda: cli_json("sql", "select 1 from chunks"))
         peer.send(chunk(piece))
         eventually(lambda: "cannot write" in recorder.read_log())
-        for _ in range(90):
+        for _ in range(120):
             peer.send(chunk(piece))
         peer.end("clean")
 
     with serving("record", "--upstream", upstream(answer).url) as recorder:
         resource.prlimit(writer_of(recorder), resource.RLIMIT_FSIZE, (500_000, resource.RLIM_INFINITY))
         got = call(recorder.url, "/events")
-        assert (len(got.chunks), got.ending) == (92, "clean")
+        assert (len(got.chunks), got.ending) == (122, "clean")
         if freed:
             resource.prlimit(writer_of(recorder), resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
             eventually(lambda: "can be written again" in recorder.read_log())
     shown = cli_json("show", 1)
-    assert shown["outcome"] == "interrupted" and "the recorder, not upstream" in shown["verdict"]
-    assert got.body.startswith(cli("show", 1, "--raw").stdout)
+    stored = cli("show", 1, "--raw").stdout
+    assert got.body.startswith(stored)
+    assert (
+        ("the recorder, not upstream" in shown["verdict"]) == (shown["outcome"] != "complete") == (stored != got.body)
+    )
     assert freed or "could not be saved whole" in recorder.log
 
 

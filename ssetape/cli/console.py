@@ -73,7 +73,7 @@ class Foreground:
         limits = resource.getrlimit(resource.RLIMIT_NOFILE)
         # Each stream takes two descriptors, and the usual allowance is 1,024 or less.
         with suppress(ValueError, OSError):
-            wanted = 65536 if limits[1] == resource.RLIM_INFINITY else limits[1]
+            wanted = 32768 if limits[1] == resource.RLIM_INFINITY else min(32768, limits[1])
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(wanted, limits[0]), limits[1]))
 
     def wait(self, variables: Mapping[str, str]) -> int:

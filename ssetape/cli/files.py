@@ -22,6 +22,7 @@ def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_promp
     """
     from ssetape import sources
     from ssetape.cli.render import progress
+    from ssetape.redact import redact
     from ssetape.store import Store
     from ssetape.words import count, printable
 
@@ -33,8 +34,9 @@ def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_promp
             click.echo(printable(f"ssetape: {error}"), err=True)
             status = 2
             continue
-        for recording in () if keep_prompts else recordings:
-            recording.request.body = None
+        for recording in recordings:
+            recording.request.body = recording.request.body if keep_prompts else None
+            redact(recording)
         with Store(db, create=True) as store, progress(recordings, len(recordings), name) as each:
             added = store.add(each)
         ids = f" (id {added[0]}{f' to {added[-1]}' if added[1:] else ''})" if added else ""

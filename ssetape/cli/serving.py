@@ -87,9 +87,7 @@ def record(command: list[str], upstream: Sequence[str], view: bool, **given: Any
                     console.line(f"  {route:<10} -> {target}")
             _announce_https(console, recorder, command)
             if view:
-                from ssetape.viewer import Viewer
-
-                console.note(f"viewer at {stack.enter_context(Viewer(recorder.db)).url}")
+                console.note(f"viewer at {stack.enter_context(_viewer_process(str(recorder.db)))}")
             status = foreground.wait(recorder.env if command else {})
         console.note(f"recorded {count(total, 'exchange')}, {broken or 'none'} broken")
         for saved in worst if command else ():
@@ -99,6 +97,16 @@ def record(command: list[str], upstream: Sequence[str], view: bool, **given: Any
         elif command and not total:
             console.note("the command made no call through the proxy; if its URL is fixed, try --https")
     return status
+
+
+@contextmanager
+def _viewer_process(db: str) -> Iterator[str]:
+    from subprocess import PIPE, Popen
+
+    command = [sys.executable, "-P", "-m", "ssetape.viewer", db]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True, start_new_session=True) as process:
+        assert process.stdout is not None
+        yield process.stdout.readline().strip()
 
 
 def _not_ours(port: int) -> dict[str, str]:

@@ -70,7 +70,13 @@ class Anthropic(Dialect):
 
     @staticmethod
     def recognises(payload: dict[str, Any]) -> bool:
-        return as_text(payload.get("type")) in _EVENTS
+        # Other protocols use the same names, so the shape must fit too.
+        name, message = as_text(payload.get("type")), as_object(payload.get("message"))
+        if name == "message_start":
+            return message.get("type") == "message" or ("usage" in message and "id" in message)
+        if name == "message_delta":
+            return "stop_reason" in as_object(payload.get("delta"))
+        return name in _EVENTS and ("index" in payload or payload == {"type": "message_stop"})
 
     def read(self, event: Event) -> Kind:
         if event.name not in _EVENTS:

@@ -58,7 +58,7 @@ class Gemini(Dialect):
         marks = {"content", "finishReason"}
         return (
             "promptFeedback" in payload
-            or "usageMetadata" in payload
+            or ("usageMetadata" in payload and "content" not in payload)  # agent frameworks send both
             or any(marks & candidate.keys() for candidate in as_objects(payload.get("candidates")))
         )
 

@@ -33,7 +33,7 @@ def _module(name: str) -> ModuleType:
 
 
 def read(path: Path) -> list[Recording]:
-    """The recordings in a file, or in standard input for `-`, redacted."""
+    """The recordings in a file, or in standard input for `-`."""
     try:
         if str(path) == "-":
             return parse(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "", "raw")
@@ -69,7 +69,8 @@ def parse(data: bytes, suffix: str, fallback: str | None = None) -> list[Recordi
     recordings: list[Recording] = _module(name).read(data if name == "raw" else text)
     for number, recording in enumerate(recordings, 1):
         _check(number, recording)
-        redact(recording)
+        if name != "fixture":  # which was redacted when it was recorded, and is served as it stands
+            redact(recording)
         if not recording.request_id:
             from ssetape.formats.captured import generated_id
 

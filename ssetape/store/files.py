@@ -24,10 +24,12 @@ def connect(path: Path, create: bool = False) -> sqlite3.Connection:
     """Open a store of the current version. Nothing is written to a file that is not a store."""
     try:
         if create:
-            _create_file(path)
+            _create_folder(path)
         elif not path.exists():
             raise TapeError(f"there is no store at {path}: `ssetape record` makes one, and --db names another")
         with locked(path.parent):
+            if create and not path.exists():
+                path.touch(0o600)
             connection = _open(path)
             try:
                 _check_version(path, connection, create)
@@ -64,13 +66,11 @@ def _check_version(path: Path, connection: sqlite3.Connection, create: bool) -> 
         schema.upgrade(connection)
 
 
-def _create_file(path: Path) -> None:
+def _create_folder(path: Path) -> None:
     with suppress(FileExistsError):
         path.parent.mkdir(parents=True)
         # Fixtures may come to live in the same folder, so only the store is ignored.
         (path.parent / ".gitignore").write_text(f"/{path.name}*\n")
-    with suppress(FileExistsError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
 
 
 @contextmanager

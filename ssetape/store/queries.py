@@ -50,7 +50,7 @@ class Filter(Struct, kw_only=True):
             if words:
                 # `error` and `tool_calls` hold JSON, in which quotes and backslashes are escaped.
                 spelled = {"error": _in_json(words), "tool_calls": _in_json(words)}
-                tests = [_contains(column, spelled.get(column, words)) for column in columns]
+                tests = [test for column in columns for test in _contains(column, spelled.get(column, words))]
                 clauses.append(f"({' OR '.join(test for test, _ in tests)})")
                 values += [pattern for _, pattern in tests]
         return " AND ".join(clauses), values
@@ -60,12 +60,14 @@ def _in_json(words: str) -> str:
     return msgspec.json.encode(words).decode()[1:-1]
 
 
-def _contains(column: str, words: str) -> tuple[str, str]:
-    """A test for literal text in any case. LIKE is faster, but folds only ASCII."""
+def _contains(column: str, words: str) -> list[tuple[str, str]]:
+    """Tests, of which one must hold, for literal text in any case. LIKE is faster, but folds only ASCII."""
     if all(letter.isascii() or letter.lower() == letter.upper() for letter in words):
-        return f"{column} LIKE ? ESCAPE '\\'", "%" + re.sub(r"[%_\\]", r"\\\g<0>", words) + "%"
-    sets = (f"[{c}{c.swapcase()[0]}]" if c.swapcase() != c or c in "*?[" else c for c in words)
-    return f"{column} GLOB ?", f"*{''.join(sets)}*"
+        return [(f"{column} LIKE ? ESCAPE '\\'", "%" + re.sub(r"[%_\\]", r"\\\g<0>", words) + "%")]
+    sets = [f"[{c}{c.swapcase()[0]}]" if c.swapcase() != c or c in "*?[" else c for c in words]
+    # A pattern that opens with a set is many times slower than one that opens with a letter.
+    openings = sets[:1] if words[0] in "*?[" else {words[0], words[0].swapcase()[0]}
+    return [(f"{column} GLOB ?", f"*{opening}{''.join(sets[1:])}*") for opening in openings]
 
 
 def listing(

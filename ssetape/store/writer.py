@@ -80,7 +80,7 @@ class _Exchange:
             self.row_is_stale = True
         if head := update.head:
             recording.status, recording.reason = head.status, self.secrets.text(head.reason)
-            recording.headers = self.secrets.headers(head.headers)
+            recording.headers = self.secrets.response_headers(head.headers)
             recording.headers_ms, recording.until_close = update.head_us / 1000, head.until_close
             recording.request_id = recording.provider_id or recording.request_id
             self.held = may_hold_secrets(recording)
@@ -150,7 +150,7 @@ class Writer:
         self._backlog_bytes = 0
         self._dropped = 0
         store.connection.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MS}")
-        store.connection.execute("PRAGMA secure_delete = FAST")
+        store.connection.execute("PRAGMA secure_delete = ON")
         # What the writer allocates holds no cycles, and collections would only walk open exchanges.
         gc.freeze()
         gc.set_threshold(100_000)
@@ -214,6 +214,10 @@ class Writer:
             return Report(problem=problem if news else None)
         for key, number in numbers.items():
             self._changed[key].committed(number)
+        if any(changed and self._exchanges[key].stored for key, (_, _, changed) in ended.items()):
+            # Pieces of a secret were written before the whole could be seen, and the log still has them.
+            with suppress(sqlite3.Error):
+                store.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         for key in ended:
             del self._exchanges[key]
         self._changed.clear()

@@ -22,7 +22,6 @@ from ssetape.stream import Stream
 
 PAGE_ROWS = 100
 MOST_EVENT_CHARACTERS = 20_000
-BYTES_PAGE = 32_768
 Query = dict[str, str]
 
 
@@ -97,7 +96,7 @@ class Api:
                 return rows
             case ["bytes"]:
                 start = _number(query, "start")
-                return {"start": start, "base64": body.data[start : start + BYTES_PAGE], "page": BYTES_PAGE}
+                return body.data[start : start + _number(query, "size")]
             case ["cut"]:
                 return self._cut(stream, query.get("fault", ""))
         return None

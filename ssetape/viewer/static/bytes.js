@@ -1,6 +1,7 @@
 import { countUpTo, el, fill, get, seconds } from "./dom.js";
 
 const CHARACTER = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[^\x20-\x7e]/g;
+const [PAGE_BYTES, PAGE_CHUNKS] = [32768, 300];
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 // Bytes as text. Those of a character that the chunk's end cuts stay visible as bytes.
@@ -13,9 +14,9 @@ function spell(bytes) {
 
 // Shows one page of the body in `box`, with each chunk marked off.
 export async function showBytes(box, recording, start = 0) {
-  const { base64, page } = await get(`recordings/${recording.id}/bytes`, { start });
-  const bytes = atob(base64);
   const ends = recording.chunk_ends;
+  const page = Math.min(PAGE_BYTES, Math.ceil(recording.size / (ends.length || 1)) * PAGE_CHUNKS);
+  const bytes = atob(await get(`recordings/${recording.id}/bytes`, { start, size: page }));
   const chunks = [];
   for (let index = countUpTo(ends, start); index < ends.length && (ends[index - 1] ?? 0) < start + bytes.length; index++) {
     const from = ends[index - 1] ?? 0;

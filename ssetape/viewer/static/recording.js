@@ -53,7 +53,8 @@ export async function recordingPage(main, name) {
   const moment = el("p", { id: "moment", role: "status" });
   const [command, marker] = [copyable("command", "Copy command"), copyable("marker", "Copy marker")];
   const action = el("select", { onchange: () => showPlace() }, Object.entries(CUTS).map(([value, text]) => el("option", { value }, text)));
-  const slider = el("input", { type: "range", min: 0, "aria-label": "Events received", oninput: () => goToEvent(slider.valueAsNumber) });
+  const slider = el("input", { type: "range", min: 0, oninput: () => goToEvent(slider.valueAsNumber) });
+  const stepper = el("label", { class: "step" }, "Event", slider);
   const release = el("button", { onclick: () => goTo(null) }, "Back to the end");
   const cut = el("div", { class: "cut" }, el("label", {}, "Replay up to here, and then ", action), command.node, marker.node);
   const timeline = new Timeline((at) => {
@@ -101,11 +102,11 @@ export async function recordingPage(main, name) {
     if (!events) {
       events = new EventList(recording.id, goToEvent);
       const download = el("a", { class: "button", href: `/api/recordings/${recording.id}/fixture` }, "Download fixture");
-      const title = el("div", { class: "toolbar" }, el("h2", {}, recording.chunk_times ? "Timeline" : "Bytes (the source has no timing)"), timeline.controls, download);
+      const title = el("div", { class: "toolbar" }, el("h2", {}, recording.chunk_times ? "Timeline" : "Timeline by byte, as the source has no timing"), timeline.controls, download);
       fill(
         main,
         top,
-        el("section", { "aria-label": "Timeline" }, title, el("div", { class: "card" }, timeline.canvas, slider, el("div", { class: "toolbar" }, moment, release), cut)),
+        el("section", { "aria-label": "Timeline" }, title, el("div", { class: "card" }, timeline.canvas, el("div", { class: "toolbar" }, moment, release, stepper), cut)),
         section("Answer", answered),
         section("Findings", findings),
         section("Events", events.box, events.detail),
@@ -116,7 +117,7 @@ export async function recordingPage(main, name) {
     fill(top, summary(recording));
     fill(findings, recording.findings.length ? el("ul", { class: "findings" }, recording.findings.map(finding)) : el("p", { class: "soft" }, "None."));
     fill(headers, el("div", { class: "headers" }, headerTable("Request", recording.request.headers), headerTable("Response", recording.headers)));
-    [slider.max, slider.hidden] = [recording.event_count, !recording.event_count];
+    [slider.max, stepper.hidden] = [recording.event_count, !recording.event_count];
     events.box.parentNode.hidden = !recording.event_count;
     bytes.parentNode.hidden = !recording.size;
     timeline.show(recording);
