@@ -20,6 +20,11 @@ def loads(data: bytes | str) -> Any:
         raise ValueError("JSON is nested too deeply") from None
 
 
+def load_file(data: bytes) -> Any:
+    """Parse a file, which must be UTF-8, to values that can all be stored."""
+    return mend(loads(data.decode()))
+
+
 def load_object(data: bytes | str) -> dict[str, Any]:
     """The JSON object in `data`, or an empty one."""
     try:

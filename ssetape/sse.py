@@ -106,7 +106,7 @@ class Framer:
                 self._id = value
         elif not name:
             self.comments.append(end)
-        elif name != b"retry" and line.strip():
+        elif name != b"retry":
             if self.strays and start - self.strays[-1].end <= 1:
                 self.strays[-1].end = end
                 self.strays[-1].lines.append(line)

@@ -61,6 +61,10 @@ class Stream:
         """Clients skip lines that are no SSE field, so an error reported there goes unseen."""
         place = (events_before(self.events, stray.start) or None, stray.start)
         text = b"\n".join(stray.lines).decode(errors="replace").strip()
+        if not text:
+            message = "A line holds only spaces, so it is not the blank line that ends an event."
+            self.reader.findings.add("trailing-space", "warning", message, *place)
+            return
         report = jsonish.load_object(text.strip("[]")) if text[:1] in "{[" else {}
         if line := next((line for line in stray.lines if line.startswith(b"error:")), None):
             said = line.removeprefix(b"error:").decode(errors="replace")

@@ -1,7 +1,9 @@
 import json
 import os
 import pty
+import re
 import shlex
+import shutil
 import signal
 import socket
 import sqlite3
@@ -253,3 +255,20 @@ def test_every_command_and_option_is_documented():
         for option in command.params:
             flag = max(option.opts, key=len)
             assert not flag.startswith("--") or flag in docs, flag
+
+
+def test_the_examples_in_the_docs_work():
+    shutil.copytree(ROOT / "recordings", "recordings", ignore=shutil.ignore_patterns("tape.db*"))
+    exec(doc_blocks("docs/testing.md", "python")[-1], {})
+    Path("example.jsonl").write_text(doc_blocks("docs/files.md", "json")[0])
+    assert cli("show", "example.jsonl", "--raw", "--check").out == "data: hello\n\ndata: 东\n\n"
+    cli("import", *Path("recordings").glob("*.jsonl"))
+    promised = doc_blocks("README.md", "console")[0].split("$ ssetape show req_0318\n")[1].partition("$")[0]
+    assert cli("show", "req_0318").out.startswith(promised)
+
+
+def test_every_finding_is_documented():
+    source = "".join(path.read_text() for path in (ROOT / "ssetape").rglob("*.py"))
+    codes = set(re.findall(r'(?:violate|note|findings\.add)\(\s*"([a-z0-9-]+)"', source))
+    assert len(codes) > 30
+    assert {code for code in codes if f"`{code}`" not in (ROOT / "docs/audit.md").read_text()} == set()

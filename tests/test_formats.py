@@ -78,6 +78,11 @@ def test_a_trimmed_file_says_that_an_editor_may_have_done_it():
     assert result.outcome == "interrupted" and "editor" in result.findings[0].message
 
 
+@pytest.mark.parametrize("change", [(b"\n\n", b"\n \n"), (b"\ndata", b" \ndata")])
+def test_stray_spaces_are_named(change):
+    assert "trailing-space" in [each.code for each in audit(read("a.sse", BODY.replace(*change))[0]).findings]
+
+
 @pytest.mark.parametrize("name", ["a.har", "a.yaml"])
 def test_imports_are_redacted_and_invent_no_timing(name):
     Path(name).write_bytes(FILES[name])
@@ -88,6 +93,13 @@ def test_imports_are_redacted_and_invent_no_timing(name):
     shown = cli_json("show", 1)
     assert (shown["first_byte_ms"], shown["longest_gap_ms"], shown["ending"]) == (None, None, "unknown")
     assert cli_json("sql", "select t_ms from chunks") == [{"t_ms": None}]
+
+
+def test_half_a_surrogate_pair_in_a_har_can_be_stored():
+    entry = HAR_ENTRY | {"response": HAR_ENTRY["response"] | {"statusText": "\ud83d", "_error": "\ud83d"}}
+    with Store(create=True) as store:
+        store.add(read("a.har", json.dumps({"log": {"entries": [entry]}}).encode()))
+        assert store.load(1).reason == "\ufffd"
 
 
 def test_chromes_errors_become_endings():

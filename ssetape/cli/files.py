@@ -1,5 +1,6 @@
 """The commands that move recordings into, out of and from the store."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,6 +29,8 @@ def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_promp
 
     status = 0
     for name in file:
+        if sys.stderr.isatty() and os.path.isfile(name) and (size := os.path.getsize(name)) > 10**7:
+            click.echo(printable(f"{name}: reading {size / 1e6:,.0f} MB"), err=True)
         try:
             recordings = sources.load(Path(name), dialect=dialect)
         except TapeError as error:

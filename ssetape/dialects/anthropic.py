@@ -82,6 +82,8 @@ class Anthropic(Dialect):
         if event.name not in _EVENTS:
             if kind := self.aside(event):
                 return kind
+            if event.name.strip() in _EVENTS:
+                self.note("trailing-space", "warning", "An event's name has spaces around it, so clients skip it.")
             if event.name not in ("", "message") or event.data == DONE:
                 return "control"
         payload = self.parse(OBJECT)

@@ -81,7 +81,7 @@ class _Archive(Struct):
 
 def read(data: bytes) -> list[Recording]:
     try:
-        archive = msgspec.convert(jsonish.loads(data.decode()), _Archive)
+        archive = msgspec.convert(jsonish.load_file(data), _Archive)
     except ValueError as error:
         raise TapeError(f"not a valid HAR: {error}") from None
     recordings = []

@@ -55,7 +55,7 @@ def _check_limits(data: bytes) -> None:
 def _load(data: bytes) -> Any:
     try:
         if data.lstrip().startswith(b"{"):
-            return jsonish.loads(data.decode())
+            return jsonish.load_file(data)
         _check_limits(data)
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
