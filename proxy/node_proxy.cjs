@@ -1,4 +1,4 @@
-// Preloaded by `--https -- COMMAND`. Node before 22.21 ignores HTTPS_PROXY, so there every TLS
+// Preloaded by `--https -- COMMAND`. Older Node ignores HTTPS_PROXY, so there every TLS
 // connection, from fetch or from the https module, is sent through the proxy here.
 "use strict";
 

@@ -72,14 +72,19 @@ class Pool:
         self._idle: defaultdict[str, dict[int, tuple[Link, asyncio.TimerHandle]]] = defaultdict(dict)
         self._context: asyncio.Future[ssl.SSLContext] | None = None
         self._proxies = getproxies_environment()
-        self._outbound = None
-        if url := self._proxies.get("https"):
-            try:
-                self._outbound = Upstream.parse(url if "://" in url else f"http://{url}")
-            except TapeError as error:
-                raise TapeError(f"HTTPS_PROXY: {error}") from None
-            if self.is_itself(self._outbound.host, self._outbound.port):
-                raise TapeError(f"HTTPS_PROXY is {self._outbound}, and {ITSELF}: set it only for the app")
+
+    def _outbound(self, upstream: Upstream) -> Upstream | None:
+        """The user's own proxy, if this connection must go through it."""
+        url = self._proxies.get("https")
+        if not (url and upstream.tls) or proxy_bypass_environment(upstream.address, self._proxies):
+            return None
+        try:
+            outbound = Upstream.parse(url if "://" in url else f"http://{url}")
+        except TapeError as error:
+            raise Unreachable(f"HTTPS_PROXY: {error}") from None
+        if self.is_itself(outbound.host, outbound.port):
+            raise Unreachable(f"HTTPS_PROXY is {outbound}, and {ITSELF}; set it only for the app")
+        return outbound
 
     def is_itself(self, host: str, port: int) -> bool:
         own_host, own_port = self._own_address
@@ -112,9 +117,7 @@ class Pool:
 
     async def connect(self, upstream: Upstream, tunnel: bool = False) -> tuple[Link, bytes]:
         """A new connection, and anything that the other side has said already. A tunnel gets no TLS."""
-        outbound = self._outbound if upstream.tls else None
-        if outbound and proxy_bypass_environment(upstream.address, self._proxies):
-            outbound = None
+        outbound = self._outbound(upstream)
         first, parked, link = outbound or upstream, _Parked(), None
         try:
             tcp, _ = await asyncio.get_running_loop().create_connection(lambda: parked, first.host, first.port)

@@ -12,7 +12,7 @@ from ssetape.model import MAX_STORED_BYTES, Ending, Head, Headers
 from ssetape.store.updates import Batch, End, Opening, Report, Saved, Unpacker, Update, pack
 
 FLUSH_S = 0.15
-_SOON_S = 0.002
+_APART_S = 0.02
 _SETTLE_S = 0.2
 _FEW_STREAMS = 16
 _BATCH_BYTES = 1 << 20
@@ -106,13 +106,13 @@ class Tee(asyncio.Protocol):
 
     def ended(self) -> None:
         # A person at a terminal wants the verdict now. Under load, larger batches cost less.
-        if len(self._taps) < _FEW_STREAMS and self._loop.time() - self._flushed_at > 10 * _SOON_S:
-            self.flush_soon()
+        if len(self._taps) < _FEW_STREAMS:
+            self.flush_soon(self._flushed_at + _APART_S - self._loop.time())
 
-    def flush_soon(self) -> None:
+    def flush_soon(self, after_s: float = 0) -> None:
         if self._timer and not self._hurried:
             self._timer.cancel()
-            self._timer, self._hurried = self._loop.call_later(_SOON_S, self._flush), True
+            self._timer, self._hurried = self._loop.call_later(max(after_s, 0.001), self._flush), True
 
     async def settle(self, orphans_s: float) -> None:
         """Give open exchanges a moment to end, as an app is often done just before its exchange is.

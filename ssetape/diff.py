@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Struct
 
 from ssetape import jsonish
-from ssetape.audit import judge
+from ssetape.audit import Audit, judge
 from ssetape.model import Recording
 from ssetape.replay.compare import compare
 from ssetape.stream import EventRow, Stream
 
-_COMPARED = ("outcome", "dialect", "model", "stop_reason", "error", "event_count", "tool_calls", "output_tokens")
+_COMPARED = ("outcome", "dialect", "model", "stop_reason", "event_count", "output_tokens")
 _TIMED = ("first_byte_ms", "first_token_ms", "longest_gap_ms", "duration_ms")
 # These differ between any two runs, and would make every pair part at its first event.
 _VOLATILE = frozenset(
@@ -42,10 +42,9 @@ class Diff(Struct):
 def diff(a: Recording, b: Recording) -> Diff:
     streams = Stream(a), Stream(b)
     first, second = map(judge, streams)
-    for call in first.tool_calls + second.tool_calls:
-        call.id = ""
-    pairs = {"status": (a.status, b.status), "ending": (a.ending, b.ending)}
+    pairs: dict[str, tuple[Any, Any]] = {"status": (a.status, b.status), "ending": (a.ending, b.ending)}
     pairs |= {name: (getattr(first, name), getattr(second, name)) for name in _COMPARED}
+    pairs |= {"error": (_error(first), _error(second)), "tool_calls": (_calls(first), _calls(second))}
     fields = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
     bodies = [stream.body.data for stream in streams]
     byte = None if bodies[0] == bodies[1] else len(os.path.commonprefix(bodies))
@@ -59,6 +58,14 @@ def diff(a: Recording, b: Recording) -> Diff:
         reasoning=_texts(first.reasoning or "", second.reasoning or ""),
         timing={name: (getattr(first, name), getattr(second, name)) for name in _TIMED},
     )
+
+
+def _error(result: Audit) -> str | None:
+    return str(result.error) if result.error else None
+
+
+def _calls(result: Audit) -> str | None:
+    return ", ".join(f"{call.name} {call.arguments_raw}" for call in result.tool_calls) or None
 
 
 def _texts(a: str, b: str) -> Parting | None:

@@ -1,10 +1,11 @@
+import gzip
 import threading
 
 import anthropic
 import pytest
 
 from ssetape import Recorder, Replayer, TapeError
-from tests.support import SSE_HEAD, body_of, call, chunk, eventually, sample, streamed
+from tests.support import SSE_HEAD, body_of, call, chunk, eventually, response, sample, streamed
 
 
 @pytest.mark.parametrize(
@@ -91,3 +92,21 @@ def test_a_point_that_cannot_be_known_live_is_refused(upstream, tmp_path):
     with pytest.raises(TapeError, match="length is not known"):
         Recorder(upstream(b"").url, fault="end@50%").start()
     assert not (tmp_path / "recordings").exists()
+
+
+def test_a_compressed_stream_is_decoded_for_the_app_and_stored_as_it_came(proxied):
+    packed = gzip.compress(body_of(sample()))
+    answer = response(packed, content_type="text/event-stream", content_encoding="gzip")
+    _, recorder = proxied(answer, fault="end@event:4")
+    got = call(recorder.url)
+    assert (got.body, got.header("content-encoding")) == (b"".join(sample().chunks[:4]), None)
+    assert body_of(recorder.recordings[0]) == packed
+
+
+def test_upstreams_own_cut_passes_while_a_fault_waits(proxied):
+    def answer(peer, _):
+        peer.send(SSE_HEAD + chunk(b"data: a\n\ndata: b"))
+        peer.end("reset")
+
+    got = call(proxied(answer, fault="end@event:9")[1].url)
+    assert (got.body, got.ending) == (b"data: a\n\ndata: b", "reset")

@@ -201,6 +201,23 @@ def test_responses_with_no_body(proxied, method, status):
     assert origin.connections == 1
 
 
+def test_framing_passes_untouched_even_a_byte_at_a_time(proxied):
+    wire = SSE_HEAD + b"9;note=1\r\ndata: a\n\n\r\n0\r\nX-Trailer: 1\r\n\r\n"
+    origin, recorder = proxied(lambda peer, _: [(peer.send(bytes([byte])), time.sleep(0.0005)) for byte in wire])
+    with connect(recorder.url) as peer:
+        for _ in range(2):
+            peer.send(request_bytes("/events"))
+            assert peer.until(wire[-8:]) == wire[:-8]
+    assert (body_of(ended(recorder, 2)), ended(recorder, 2).ending) == (b"data: a\n\n", "clean")
+
+
+def test_an_http_1_0_client_gets_no_chunks():
+    with Replayer(sample(), match="any", speed="max") as replayer, connect(replayer.url) as peer:
+        peer.send(b"GET / HTTP/1.0\r\n\r\n")
+        got = peer.read()
+    assert (got.body, got.header("transfer-encoding")) == (body_of(sample()), None)
+
+
 def test_a_redirect_is_not_followed(proxied):
     origin, recorder = proxied(response(b"", "302 Found", location="/elsewhere"))
     assert call(recorder.url).header("location") == "/elsewhere"

@@ -34,7 +34,10 @@ def main() -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = 2
-    except (TapeError, click.ClickException) as error:
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except (TapeError, click.ClickException, OSError, UnicodeError, OverflowError) as error:
         from ssetape.words import printable
 
         message = error.format_message() if isinstance(error, click.ClickException) else str(error)
@@ -42,7 +45,4 @@ def main() -> None:
         status = 2
     except click.Abort:
         status = 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
     sys.exit(status or 0)

@@ -17,7 +17,7 @@ from ssetape.errors import TapeError
 @options.dialect
 @options.keep_prompts
 def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_prompts: bool) -> int:
-    """Add fixtures, .sse bodies, HARs, cassettes or other stores to the store.
+    """Add captures, fixtures or other stores to the store.
 
     Each file goes in whole or not at all, and importing it again adds nothing.
     """

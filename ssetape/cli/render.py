@@ -129,7 +129,7 @@ def stats(groups: list[Row]) -> str:
 
 def differences(found: "Diff") -> str:
     def spell(value: Any) -> str:
-        return clip(value if isinstance(value, str) else msgspec.json.encode(value).decode(), 200)
+        return "-" if value is None else clip(str(value), 56)
 
     lines = ["The two have the same bytes, status and ending." if found.same else "The two differ."]
     if found.request:

@@ -167,7 +167,7 @@ def view(db: str | None, port: int | None) -> int:
 
 @click.command()
 def ca() -> None:
-    """Print the path of the certificate that clients of --https must trust."""
+    """Print the path of the certificate for --https."""
     from ssetape.proxy.authority import Authority
 
     click.echo(Authority.kept()[1])

@@ -243,7 +243,7 @@ class Store:
             "JOIN exchanges ON recording_id = id WHERE ending = 'open' GROUP BY recorder"
         )
         # A store that is locked or read-only can still be read; the next opening tries again.
-        with suppress(sqlite3.OperationalError):
+        with suppress(sqlite3.DatabaseError):
             for recorder, numbers in self.connection.execute(query).fetchall():
                 if not files.is_recording(self.path, recorder or ""):
                     with self.transaction():

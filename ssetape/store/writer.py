@@ -156,12 +156,14 @@ class Writer:
         gc.set_threshold(100_000)
 
     def serve(self, channel: socket.socket) -> None:
+        readable = select.poll()
+        readable.register(channel, select.POLLIN)
         unpacker, retry_at = Unpacker(Batch), 0.0
         buffer = memoryview(bytearray(1 << 20))
         with suppress(ConnectionError):
             while True:
                 batches = []
-                if select.select([channel], [], [], _RETRY_S if self._failure else None)[0]:
+                if readable.poll(_RETRY_S * 1000 if self._failure else None):
                     if not (size := channel.recv_into(buffer)):
                         break
                     batches = unpacker.feed(buffer[:size])
