@@ -12,7 +12,7 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from ssetape.body import Body, codings, decoded
-from ssetape.model import Headers, Recording, without
+from ssetape.model import Headers, Recording, header, without
 
 REDACTED = "REDACTED"
 _CREDENTIAL = re.compile(
@@ -32,7 +32,7 @@ _KEY_SHAPE = r"\b(?:(?:sk|xai|gsk|hf|pplx|ek)[-_][\w-]{20,}|AIza[\w-]{30,})"
 _SECRET_VALUE = re.compile(rf'^(?i:bearer|basic) +\S+$|{_KEY_SHAPE}|(?i:(key|token|secret)"\s*:\s*")')
 _USERINFO = re.compile(r"(?<=://)([^/?#]*)@")
 _PARAMETER = re.compile(r"(?<=[?&;#])([^=&;#?]+)=([^&#]*)")
-_STRING = rb'((?:[^"\\]|\\.)*+)"'
+_STRING = rb'((?:[^"\\]|\\.)*+)'  # up to its closing quote, or to where the body was cut
 # Each pattern's last group is the secret. A bare "token" is also a word in logprobs, hence the length.
 _TOKEN_FIELDS = re.compile(
     rb'"(?:(?:access|refresh|id|session|auth|authorization|bearer)_?token|(?:api|private|secret_?access)_?key)"'
@@ -103,7 +103,9 @@ class Secrets:
             data = _mask_values(data, self._credentials | self._accounts, _SHORTEST_IN_ERROR)
             data = _IN_ERRORS.sub(_stars, data)
         data = _mask_values(data, self._credentials, _SHORTEST_IN_ANSWER)
-        return (_TOKEN_FIELDS if data.lstrip()[:1] in b"{[" else _FORM_FIELDS).sub(_stars, data)
+        if re.match(rb"\s*[{[]", data):
+            return _TOKEN_FIELDS.sub(_stars, data)
+        return _FORM_FIELDS.sub(_stars, data) if re.fullmatch(rb"[!#-;=?-~]*+\s*", data) else data
 
     def mask_response(self, recording: Recording) -> bool:
         """Mask the body in place. True if that changed it."""
@@ -128,8 +130,8 @@ class Secrets:
         return REDACTED
 
     def _userinfo(self, match: re.Match[str]) -> str:
-        for part in match[1].split(":", 1):
-            self._remember("credential", unquote(part))
+        user, _, password = match[1].partition(":")
+        self._remember("credential", unquote(password or user))
         return f"{REDACTED}@"
 
     def _parameter(self, match: re.Match[str]) -> str:
@@ -151,8 +153,10 @@ class Secrets:
 
 def may_hold_secrets(recording: Recording) -> bool:
     """Whether the body must be masked as a whole, before any of it is written."""
-    kind = recording.media_type
-    return (recording.status or 0) >= 400 or kind.endswith(("/json", "+json", "form-urlencoded"))
+    if (recording.status or 0) >= 400 or recording.media_type.endswith(("/json", "+json", "form-urlencoded")):
+        return True
+    # A short body of a stated length is a document, whatever type its server gives it.
+    return not recording.is_stream and 0 < len(header(recording.headers, "content-length") or "") <= 6
 
 
 def redact(recording: Recording) -> Recording:

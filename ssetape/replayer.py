@@ -60,7 +60,7 @@ class Replayer(Service):
         self._whole: set[int] = set()
         if self._fixture and not self._fixture.exists():
             self._library = Library([])
-        elif named:
+        elif source:
             self._library = Library(sources.load_all(named, db, dialect))
         else:
             self._library = _whole_store(self.db, may_be_empty=record_missing)

@@ -49,7 +49,9 @@ class Framer:
             lines[0] = lines[0][len(BOM) :]
         for line in lines:
             offset += len(line)
-            if line in _BLANK:
+            if line[:6] == b"data: ":
+                data.append(line[6 : -2 if line[-2] == _CR else -1])
+            elif line in _BLANK:
                 if data:
                     events.append(Event(self._name, b"\n".join(data), boundary, offset))
                     data.clear()
@@ -58,8 +60,6 @@ class Framer:
                 if self._id is not None:
                     self.ids.setdefault(self._id, offset)
                     self._id = None
-            elif line[:6] == b"data: ":
-                data.append(line[6 : -2 if line[-2] == _CR else -1])
             elif line:
                 self._field(line.rstrip(b"\r\n"), offset - len(line), offset)
             else:  # stands for the LF of a CRLF that two chunks share

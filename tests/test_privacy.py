@@ -145,6 +145,16 @@ def test_a_key_under_an_unknown_name_is_known_by_its_shape():
     ]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [b'{"access_token": "s3cret', b'{"client_secret": {"value": "s3cret"}}', b"scope=a&refresh_token=s3cret&b=c"],
+)
+def test_tokens_are_masked_in_a_mistyped_or_cut_document(body):
+    recording = stream(body, headers=[("content-type", "text/plain"), ("content-length", "99")])
+    assert Secrets().mask_response(recording)
+    assert body_of(recording) == body.replace(b"s3cret", b"******")
+
+
 def test_masking_leaves_answers_alone():
     secrets = Secrets()
     secrets.headers([("authorization", "Bearer ollama")])

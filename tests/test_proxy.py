@@ -203,7 +203,7 @@ def test_responses_with_no_body(proxied, method, status):
 
 def test_framing_passes_untouched_even_a_byte_at_a_time(proxied):
     wire = SSE_HEAD + b"9;note=1\r\ndata: a\n\n\r\n0\r\nX-Trailer: 1\r\n\r\n"
-    origin, recorder = proxied(lambda peer, _: [(peer.send(bytes([byte])), time.sleep(0.0005)) for byte in wire])
+    _, recorder = proxied(lambda peer, _: [(peer.send(bytes([byte])), time.sleep(0.0005)) for byte in wire])
     with connect(recorder.url) as peer:
         for _ in range(2):
             peer.send(request_bytes("/events"))

@@ -28,7 +28,7 @@ _AUDIT_COLUMNS = (
 )
 _COLUMNS = (
     *("request_id", "started_at", "tag", "method", "host", "path", "status", "ending", "bytes", "repeat_key"),
-    *("retry_of", *_AUDIT_COLUMNS, *JSON_COLUMNS),
+    *("injected", "retry_of", *_AUDIT_COLUMNS, *JSON_COLUMNS),
 )
 _SAVE = f"INSERT OR REPLACE INTO recordings (id, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
 # The view reads a whole segment for each of its chunks, so segments stay short.
@@ -149,13 +149,9 @@ class Store:
 
     def read_chunks(self, number: int) -> tuple[list[bytes], list[float]]:
         query = "SELECT marks, data FROM segments WHERE recording_id = ? ORDER BY first_seq"
-        chunks: list[bytes] = []
-        times: list[float] = []
-        for text, data in self.connection.execute(query, [number]):
-            for at_us, end, size in _decode_marks(text):
-                chunks.append(data[end - size : end])
-                times.append((at_us or 0) / 1000)
-        return chunks, times
+        rows = [(_decode_marks(text), data) for text, data in self.connection.execute(query, [number])]
+        chunks = [data[end - size : end] for marks, data in rows for _, end, size in marks]
+        return chunks, [(mark[0] or 0) / 1000 for marks, _ in rows for mark in marks]
 
     def read_times(self, number: int) -> list[float]:
         rows = self.connection.execute("SELECT marks FROM segments WHERE recording_id = ? ORDER BY first_seq", [number])
@@ -175,7 +171,7 @@ class Store:
         """Write or rewrite everything but the body, and return the id."""
         request, key = recording.request, repeat_key(recording.request)
         row = [recording.id, recording.request_id, recording.started_at, recording.tag, request.method]
-        row += [request.host, request.path, recording.status, recording.ending, recording.size, key]
+        row += [request.host, request.path, recording.status, recording.ending, recording.size, key, recording.injected]
         row.append(None if recorder else self._first_attempt(recording, key))
         row += [getattr(result, name) for name in _AUDIT_COLUMNS]
         row += [None if (value := getattr(result, name)) is None else _encode(value).decode() for name in JSON_COLUMNS]
@@ -191,7 +187,7 @@ class Store:
         """A request is a retry if the same one went wrong shortly before it started."""
         row = self.connection.execute(
             "SELECT coalesce(retry_of, id), started_at, duration_ms, outcome NOT IN ('complete', 'limited', "
-            "'streaming') OR broken OR verdict LIKE '%ssetape injected%' FROM recordings "
+            "'streaming') OR broken OR injected IS NOT NULL FROM recordings "
             "WHERE repeat_key = ? AND id < ? ORDER BY id DESC LIMIT 1",
             (key, recording.id or 1 << 62),
         ).fetchone()

@@ -18,7 +18,7 @@ def version_1(db: Database) -> None:
     names = "request_id message_id started_at tag method host path ending outcome dialect model stop_reason"
     counts = "status broken retry_of bytes event_count input_tokens output_tokens"
     times = "first_byte_ms first_token_ms longest_gap_ms duration_ms"
-    texts = "repeat_key last_event sparkline verdict error usage findings tool_calls text reasoning"
+    texts = "repeat_key injected last_event sparkline verdict error usage findings tool_calls text reasoning"
     recordings = db.table("recordings")
     columns = {"id": int} | {
         name: kind
