@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 NAMES = ("relay", "memory", "pacing", "commands", "audit", "plugin", "viewer")
 
 # An installed copy has its bytecode, whatever this environment says about writing it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for package in ("ssetape", "proxy", "replay"):
     compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
 

@@ -1,5 +1,6 @@
 """What the pytest plugin and the Python API cost."""
 
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -43,7 +44,9 @@ def run() -> None:
     timed = "import pytest, time; t = time.perf_counter(); import ssetape.pytest_plugin; print(time.perf_counter() - t)"
     loading = sorted(float(subprocess.check_output([sys.executable, "-c", timed])) for _ in range(5))[2]
     print(f"loading the plugin: {loading * 1000:.1f} ms")
-    on, off = (pytest_ms(bare.format(_TESTS), "--collect-only", *off, runs=21) for off in ([], ["-p", "no:ssetape"]))
+    ways = ([], ["-p", "no:ssetape"])
+    pairs = [[pytest_ms(bare.format(_TESTS), "--collect-only", *way, runs=1) for way in ways] for _ in range(21)]
+    on, off = map(statistics.median, zip(*pairs, strict=True))
     print(f"a collection that does not use it: {on:.0f} ms, and {off:.0f} ms without the plugin", flush=True)
     print(f"an every-byte `end` sweep of 2 kB with the Anthropic SDK: {pytest_ms(_SWEEP, runs=1) / 1000:.1f} s")
 

@@ -18,7 +18,8 @@ import click
 from ssetape.errors import TapeError
 from ssetape.words import printable
 
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
 class Console:
@@ -67,7 +68,7 @@ class Foreground:
         self._signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)
-        for number in (*_STOPS, signal.SIGCHLD):
+        for number in (*_STOPS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda *_: None)
         limits = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -94,7 +95,7 @@ class Foreground:
             raise TapeError(f"cannot run {self._command[0]}: {error.strerror}") from None
         while (status := child.poll()) is None:
             number = self._next_signal()
-            if number in _STOPS and not (number == signal.SIGINT and _terminal_signals_both()):
+            if number != signal.SIGCHLD and not (number in _FROM_KEYBOARD and _terminal_signals_both()):
                 child.send_signal(number)
         return status if status >= 0 else 128 - status
 

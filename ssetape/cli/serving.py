@@ -123,7 +123,9 @@ def _not_ours(port: int) -> dict[str, str]:
 @click.option("--at", type=int, metavar="N", help="Break only the Nth recording of several.")
 @click.option("--speed", metavar="FACTOR", help="2 is twice as fast, and max skips the recorded waits.")
 @options.shaping
-@click.option("--restyle", metavar="STYLES", help="crlf, cr, bom, comments, multiline, no-space, control-blocks.")
+@click.option(
+    "--restyle", multiple=True, metavar="STYLES", help="crlf, cr, bom, comments, multiline, no-space, control-blocks."
+)
 @options.dialect
 @click.option("--record-missing", is_flag=True, help="Send what has no recording upstream, and record it.")
 @options.upstream
