@@ -27,6 +27,7 @@ from tests.support import (
     cli_json,
     connect,
     eventually,
+    program,
     request_bytes,
     sample,
     serving,
@@ -38,7 +39,7 @@ RELEASED = Path(__file__).parent / "formats"
 
 
 def writer_of(recorder):
-    return int(subprocess.check_output(["pgrep", "-P", str(recorder.pid)]))
+    return int(subprocess.check_output([program("pgrep"), "-P", str(recorder.pid)]))
 
 
 def open_stream(stack, recorder):
