@@ -21,15 +21,15 @@ def serving(body: bytes) -> httpx2.Client:
 def beside_sdks() -> None:
     weather, chat = load(WEATHER)[0], chat_recording(2000)
     weather.chunks[4:5], weather.times = weather.chunks[4:5] * 2000, None
-    claude = anthropic.Anthropic(api_key="x", http_client=serving(b"".join(weather.chunks)))
-    gpt = openai.OpenAI(api_key="x", http_client=serving(b"".join(chat.chunks)))
+    messages_client = anthropic.Anthropic(api_key="x", http_client=serving(b"".join(weather.chunks)))
+    chat_client = openai.OpenAI(api_key="x", http_client=serving(b"".join(chat.chunks)))
 
     def accumulate_anthropic() -> None:
-        with claude.messages.stream(model="m", max_tokens=1, messages=[]) as stream:
+        with messages_client.messages.stream(model="m", max_tokens=1, messages=[]) as stream:
             stream.get_final_message()
 
     def accumulate_chat() -> None:
-        with gpt.chat.completions.stream(model="m", messages=[]) as stream:
+        with chat_client.chat.completions.stream(model="m", messages=[]) as stream:
             stream.get_final_completion()
 
     for name, recording, sdk in (("anthropic", weather, accumulate_anthropic), ("openai-chat", chat, accumulate_chat)):

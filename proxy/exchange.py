@@ -88,7 +88,7 @@ class Exchange:
             self.tap.end("client", at_us=at_us)
         elif self.linger_s and not self._relay.done.done():
             self.tap.orphaned = True
-            timer = asyncio.get_running_loop().call_later(self.linger_s, self._relay.abandon, "client")
+            timer = asyncio.get_running_loop().call_later(self.linger_s, self._relay.abandon)
             self._relay.done.add_done_callback(lambda _: timer.cancel())
         else:
-            self._relay.abandon("client")
+            self._relay.abandon()

@@ -34,7 +34,8 @@ class Direct:
         return tap.add
 
     def is_full(self) -> bool:
-        return self._call.transport.get_write_buffer_size() > BACKLOG_BYTES or self._tee.congested
+        transport = self._call.transport
+        return transport.is_closing() or transport.get_write_buffer_size() > BACKLOG_BYTES or self._tee.congested
 
     def upstream_ended(self) -> None:
         pass

@@ -184,10 +184,10 @@ class Relay(asyncio.Protocol):
     def resume_writing(self) -> None:
         self.writable.set()
 
-    def abandon(self, ending: Ending) -> None:
-        """End the exchange from this side, unless upstream has."""
+    def abandon(self) -> None:
+        """End the exchange from the app's side, unless upstream has ended it."""
         self.reusable = False
-        self._end(ending)
+        self._end("client", "the app stopped reading, and then closed the connection" if self._paused else None)
 
     def _end(self, ending: Ending, cause: str | None = None) -> None:
         if self.done.done():

@@ -44,7 +44,8 @@ def measure(stream: Stream) -> Timing:
             _find_waits(stream, moments)
         if reader.terminator and (stream.framer.comments or "ping" in reader.kinds):
             quiet_since = _find_pings(stream, moments[-1]) or quiet_since
-    if recording.ending == "client" and recording.end_ms is not None:
+    # Such an ending has a cause only where the silence was the app's own doing.
+    if recording.ending == "client" and recording.end_ms is not None and not recording.cause:
         waited_ms = recording.end_ms - quiet_since
         if waited_ms >= min(STALL_MS, 0.9 * _patience_ms(stream)):
             timing.gave_up_after_ms = waited_ms

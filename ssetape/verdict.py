@@ -43,7 +43,7 @@ def _amount(stream: Stream) -> str:
 def _failure(stream: Stream) -> str:
     recording, error = stream.recording, stream.reader.error
     if recording.ending == "unreachable":
-        return f"the proxy could not reach {recording.request.host or 'upstream'}: {recording.cause}"
+        return f"{recording.request.host or 'upstream'} could not be reached: {recording.cause}"
     if (recording.status or 0) >= 400:
         return f"upstream answered HTTP {recording.status}{_at(recording.headers_ms)}: {error}"
     found = next(finding for finding in stream.reader.findings if finding.code == "server-error")
@@ -82,7 +82,7 @@ def _cut(stream: Stream, gave_up_after_ms: float | None) -> str:
     if recording.truncated:
         return f"the recorder, not upstream, kept only the first {_amount(stream)}: {recording.truncated}"
     actor = _ENDINGS.get(recording.ending, "the stream ends")
-    if recording.cause and recording.ending == "close":
+    if recording.cause and recording.ending in ("close", "client"):
         actor = recording.cause
     if gave_up_after_ms is not None:
         actor = f"upstream stalled for {seconds(gave_up_after_ms)}, and the app gave up"

@@ -1,10 +1,12 @@
 """Programs that know nothing of ssetape, by base URL and by interception."""
 
 import http.client
+import os
 import select
 import socket
 import ssl
 import stat
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -148,6 +150,16 @@ def test_the_kept_authority_is_private_and_a_distrustful_client_is_told_what_to_
             through(recorder.url, origin, "upstream-ca.pem")
         eventually(lambda: f"CURL_CA_BUNDLE to {certificate}" in recorder.read_log())
     assert [row["host"] for row in cli_json("list")] == [f"localhost:{origin.port}"]
+
+
+def test_a_client_that_refuses_the_certificate_after_the_handshake_is_told_too(upstream, tls):
+    said = []
+    with Recorder(https=True, intercept="localhost", log=said.append) as recorder:
+        environ = os.environ | recorder.env
+        del environ["NODE_EXTRA_CA_CERTS"], environ["SSL_CERT_FILE"]
+        code = f"fetch('{upstream(response(), tls).url}')"
+        assert subprocess.run([program("node"), "-e", code], env=environ, capture_output=True).returncode
+        assert "NODE_EXTRA_CA_CERTS" in eventually(lambda: said)[0]
 
 
 @pytest.mark.parametrize("bypassed", [False, True])

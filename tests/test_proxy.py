@@ -307,7 +307,7 @@ def test_a_stream_that_cannot_be_parsed_is_forwarded_and_stored_whole(proxied):
     assert recorder.audits[0].outcome == "malformed"
 
 
-def test_a_slow_reader_holds_upstream_back(proxied):
+def test_a_slow_reader_holds_upstream_back_and_takes_the_blame(proxied):
     sent = []
 
     def answer(peer, _):
@@ -317,14 +317,19 @@ def test_a_slow_reader_holds_upstream_back(proxied):
             while len(sent) < 200:
                 peer.send(chunk(b"x" * (1 << 20)))
                 sent.append(1)
-        finally:
+        except TimeoutError:
             sent.append("stopped")
+            peer.socket.settimeout(None)
+            peer.wait_for_close()
 
     _, recorder = proxied(answer)
     with connect(recorder.url) as peer:
-        peer.send(request_bytes())
+        peer.send(request_bytes("/events", x_stainless_read_timeout="0.1"))
         eventually(lambda: "stopped" in sent)
     assert len(sent) < 64
+    (result,) = eventually(lambda: recorder.audits)
+    assert (result.outcome, result.broken) == ("cancelled", False)
+    assert "the app stopped reading" in result.verdict
 
 
 def test_an_unreachable_upstream_is_a_recorded_502(stack):

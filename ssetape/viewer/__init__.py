@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from pathlib import Path
 from typing import Self
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import msgspec
 
@@ -59,7 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
         if url.path.startswith("/api/"):
             if self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
                 return _refusal(403, "the viewer gives no cross-origin access")
-            found = self.server.api.get(url.path.split("/")[2:], dict(parse_qsl(url.query)))
+            found = self.server.api.get(list(map(unquote, url.path.split("/")[2:])), dict(parse_qsl(url.query)))
         else:
             is_page = url.path in ("/", "/stats") or url.path.startswith("/recordings/")
             found = self.server.static.get("/static/index.html" if is_page else url.path)
