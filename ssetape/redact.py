@@ -92,11 +92,8 @@ class Secrets:
     def mask_credentials(self, chunks: list[bytes]) -> list[bytes]:
         """The same list, unless the chunks quote one of the request's credentials."""
         data = b"".join(chunks) if self._credentials else b""
-        for secret in self._credentials:
-            if secret in data and len(secret) >= _SHORTEST_IN_ANSWER:
-                masked = _mask_values(data, self._credentials, _SHORTEST_IN_ANSWER)
-                return Body(masked, Body.of(chunks).ends, None).chunks()
-        return chunks
+        masked = _mask_values(data, self._credentials, _SHORTEST_IN_ANSWER)
+        return chunks if masked == data else Body(masked, Body.of(chunks).ends, None).chunks()
 
     def mask_document(self, data: bytes, error: bool = False) -> bytes:
         if error:

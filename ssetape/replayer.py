@@ -1,6 +1,5 @@
 """The replay server, as a context manager."""
 
-import copy
 import glob
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
+
+from msgspec import structs
 
 from ssetape import environment, formats, sources
 from ssetape.audit import WHOLE
@@ -90,15 +91,13 @@ class Replayer(Service):
         return list(self._recorded)
 
     def stop(self) -> None:
-        fixture = self._fixture if self._loop else None
-        if fixture:
-            self._flush()
+        if not (self._fixture and self._loop):
+            return super().stop()
+        self._flush()
         super().stop()
-        answered = [copy.copy(each) for each in self.recorded if each.status] if fixture else []
-        for recording in answered:
-            recording.injected = None  # a fixture is of upstream, whatever this run did to it
-        if fixture and answered:
-            formats.append_for_git(fixture, answered, self._keep_prompts)
+        # A fixture is of upstream, whatever this run injected.
+        if answered := [structs.replace(each, injected=None) for each in self.recorded if each.status]:
+            formats.append_for_git(self._fixture, answered, self._keep_prompts)
 
     def _start_writer(self) -> WriterProcess | None:
         return WriterProcess(self.db, self._keep_prompts, self._dialect) if self._routes else None

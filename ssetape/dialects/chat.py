@@ -49,7 +49,6 @@ class _Chunk(Struct, gc=False):
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)
-_decode = _CHUNK.decode
 
 
 class OpenAI(Dialect):
@@ -95,15 +94,12 @@ class Chat(OpenAI):
     def read(self, event: Event) -> Kind:
         if event.name and (aside := self.aside(event)):
             return aside
-        try:
-            chunk = _decode(event.data)
-        except (ValueError, RecursionError):
-            if event.data.startswith(DONE):
-                self.ended_at = self.ended_at or self.number
-                return "control"
-            if (lenient := self.parse(_CHUNK)) is None:
-                return "control"
-            chunk = lenient
+        if event.data[:6] == DONE:
+            self.ended_at = self.ended_at or self.number
+            return "control"
+        chunk = self.parse(_CHUNK)
+        if chunk is None:
+            return "control"
         if not self.model and len(self.kinds) < 8:  # some servers leave the first chunks empty
             self._envelope = load_object(event.data)
             self.message_id = self.message_id or as_text(self._envelope.get("id"))
