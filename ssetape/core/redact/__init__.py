@@ -12,7 +12,7 @@ Invariants:
 
 `names` and `shapes` say what a secret is, `known` remembers those of one exchange, and `scan` finds the others.
 `urls`, `headers` and `uploads` read a request. `bodies` cuts a reply where `layouts` allows, and `scrub` masks each
-piece, by what `places` says of each find.
+piece, by what `places` says of each find. `charsets` lets it read text that is not UTF-8.
 """
 
 import re
@@ -106,6 +106,8 @@ class Redactor:
 
     def _read(self, request: Request, plain: bytes, document: Any) -> None:
         uploads.learn_secrets(plain, document, self._known)
+        if document is None:
+            document = uploads.learn_in_other_charsets(request, plain, self._known)
         if not self._is_answered:
             self._document = document
         if request.body:
@@ -114,7 +116,8 @@ class Redactor:
     def _mask_kept_body(self, request: Request, body: bytes, plain: bytes) -> None:
         if not codings(request.headers):
             plain = body  # with a form's boundaries, which its digest leaves out
-        masked = Scrubber(self._known, keep_prompts=True).mask(plain, layouts.DOCUMENT, is_error=False)
+        scrubber = Scrubber(self._known, keep_prompts=True)
+        masked = scrubber.mask_in(uploads.charsets_of(request, plain), plain, lambda _: layouts.DOCUMENT, False)
         if masked != plain:
             request.body = masked
             request.headers = without(request.headers, "content-encoding")

@@ -3,6 +3,7 @@
 - A chunk is let go only when all of it has been judged, so no piece of a secret is ever written and then taken back.
   A document waits for its end. So does an unfinished event, if a secret may have begun in it.
 - Chunks keep their order, sizes and times, and where the body was cut into chunks does not change what is masked.
+- Text in UTF-16, or another character set that does not extend ASCII, waits for its end too.
 - A compressed body is judged decoded, and let go as it came. Once something in it must be masked, the whole body is
   let go again, decoded.
 """
@@ -13,8 +14,8 @@ from itertools import accumulate, pairwise
 from msgspec import Struct
 
 from ssetape.core.body import Decoder, Undecodable, codings, decoded
-from ssetape.core.recording import Recording, without
-from ssetape.core.redact import aws, layouts, websocket
+from ssetape.core.recording import Recording, header, without
+from ssetape.core.redact import aws, charsets, layouts, websocket
 from ssetape.core.redact.layouts import Layout
 from ssetape.core.redact.scrub import Scrubber
 
@@ -42,6 +43,7 @@ class _Window:
         self.changed = False
         self.data = bytearray()  # of the chunks that wait
         self._scrubber, self._media_type, self._is_error = scrubber, recording.media_type, is_error
+        self._charsets = charsets.declared(header(recording.headers, "content-type"))
         self._sizes: list[int] = []
         self._layout: Layout | None = None
         if recording.status == 101:
@@ -75,7 +77,8 @@ class _Window:
         """Whether an unfinished event can be let go as it is. A stream that stalls in one is then seen to."""
         if not (self._layout and self._layout.separators and 0 < len(self.data) - self._judged <= _LONGEST_UNFINISHED):
             return False
-        return self._scrubber.is_quiet(bytes(self.data[self._judged :]))
+        rest = bytes(self.data[self._judged :])
+        return self._scrubber.is_quiet(rest) and (not self._charsets or rest.isascii())
 
     def _forget(self, chunks: int, let_go: int) -> None:
         size = min(let_go, self._judged)
@@ -86,8 +89,8 @@ class _Window:
 
     def _judge(self, ended: bool) -> int:
         """Mask what can be, and say how far that is."""
-        layout = self._layout = self._layout or layouts.choose(self._media_type, self.data, ended)
-        if layout is None and self.data.isspace():
+        layout = self._layout = self._layout or self._choose(ended)
+        if layout is None and self.data.isspace() and not charsets.is_undecided(self.data):
             return len(self.data)  # blanks that keep the connection open until the reply begins
         if layout is None:
             return self._judged
@@ -102,6 +105,25 @@ class _Window:
         self._mask(layout, len(self.data), before=len(self.data) - self._judged - _MARGIN_BYTES // 2)
         return len(self.data) - _MARGIN_BYTES
 
+    def _choose(self, ended: bool) -> Layout | None:
+        if charsets.is_undecided(self.data) and not ended:
+            return None
+        layout = layouts.choose(self._media_type, self.data, ended)
+        if layout is None or layout.frames or not layout.has_text:
+            return layout
+        self._charsets = charsets.sniffed(self.data) or self._charsets
+        if not self._charsets:
+            return layout
+        if all(map(charsets.extends_ascii, self._charsets)):
+            return layout._replace(waits=True)  # a step could end inside a character
+        return layouts.DOCUMENT
+
+    def _layout_of(self, text: bytes) -> Layout:
+        """That of whole events. Where the body has waited for its end, only its text can tell."""
+        if self._layout and self._layout is not layouts.DOCUMENT:
+            return self._layout
+        return layouts.choose(self._media_type, text, ended=True) or layouts.TEXT
+
     def _last_end(self, layout: Layout) -> int:
         if layout.frames:
             ends: list[int] = [end for _, end in _FRAMES[layout.frames].whole_frames(self.data, self._judged)]
@@ -114,6 +136,8 @@ class _Window:
         text = bytes(memoryview(self.data)[self._judged : end])
         if layout.frames:
             masked = _FRAMES[layout.frames].mask(text, self._scrubber, self._is_error)
+        elif self._charsets and layout.has_text:
+            masked = self._scrubber.mask_in(self._charsets, text, self._layout_of, self._is_error)
         else:
             masked = self._scrubber.mask(text, layout, self._is_error, before)
         if masked != text:

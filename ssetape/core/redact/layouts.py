@@ -13,7 +13,8 @@ class Layout(NamedTuple):
     separators: tuple[bytes, ...] = ()  # each ends an event
     streams: bool = False  # it is a series of events, each of which is masked by itself
     waits: bool = True  # an event or document waits for its end, however long it is
-    is_sse: bool = False
+    field_names: re.Pattern[bytes] | None = None  # what stands in an event beside its JSON
+    error_mark: re.Pattern[bytes] | None = None  # by which the framing itself calls an event an error
     frames: str = ""  # which binary frames it comes in, if it does
     has_text: bool = True  # sound and pictures hold anything by chance, so only known values are looked for
     has_fields: bool = True  # in a program, `password=value` is code
@@ -33,7 +34,12 @@ class Layout(NamedTuple):
 
 
 _BLANK_LINE = (b"\n\n", b"\n\r\n", b"\r\r")
-SSE = Layout(_BLANK_LINE, streams=True, is_sse=True)
+SSE = Layout(
+    _BLANK_LINE,
+    streams=True,
+    field_names=re.compile(rb"(?<![^\r\n\xbf])(?:data:|(?:event|id|retry)?:[^\r\n]*)"),
+    error_mark=re.compile(rb"(?i)(?<![^\r\n])event:[^\r\n]*error"),
+)
 LINES = Layout((b"\n",), streams=True)
 ARRAY = Layout((b"\n}",))  # as Gemini writes one, only an element's last brace starts a line
 DOCUMENT = Layout()

@@ -2,17 +2,16 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from ssetape.core import jsonish
+from ssetape.core.redact import charsets
 from ssetape.core.redact.known import Find, Known, Reach
 from ssetape.core.redact.layouts import Layout
 from ssetape.core.redact.places import Locator, Place, Zone, closing_bracket
 from ssetape.core.redact.scan import is_quiet, scan
 
-_SSE_FIELDS = re.compile(rb"(?<![^\r\n\xbf])(?:data:|(?:event|id|retry)?:[^\r\n]*)")
-_SSE_ERROR = re.compile(rb"(?i)(?<![^\r\n])event:[^\r\n]*error")
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s,\x1e]*+[\[{"]')
 # Any API may have a field named `content` or `output`. A document is a model's only if it has one of these too.
 _MODELS_REPLY = re.compile(
@@ -66,6 +65,18 @@ class Scrubber:
             result[start:end] = unit.result
         return bytes(result)
 
+    def mask_in(
+        self, names: tuple[str, ...], data: bytes, layout_of: Callable[[bytes], Layout], is_error: bool
+    ) -> bytes:
+        """Whole text, masked as it reads in each of these character sets, and then as it stands."""
+
+        def mask_utf8(text: bytes) -> bytes:
+            return self.mask(text, layout_of(text), is_error)
+
+        for name in names:
+            data = charsets.mask(data, name, mask_utf8)
+        return mask_utf8(data)
+
 
 def _by_unit(finds: list[Find], ends: Iterator[int]) -> Iterator[tuple[int, int, list[Find]]]:
     """The start and end of each event or document that has finds, with those."""
@@ -84,8 +95,8 @@ class _Unit:
         self.result = bytearray(data)
         self._layout = layout
         self._text = data  # the JSON, at the offsets that it has in the data
-        if layout.is_sse:
-            self._text = _SSE_FIELDS.sub(lambda field: b" " * len(field[0]), data)
+        if layout.field_names:
+            self._text = layout.field_names.sub(lambda field: b" " * len(field[0]), data)
         self._is_json = bool(_JSON_START.match(self._text))
         self._zone = Zone.OTHER
         if is_error or self._says_error(data):
@@ -98,7 +109,8 @@ class _Unit:
             return b"error" in data.lower()
         event = jsonish.load_object(self._text)
         kind = jsonish.as_text(event.get("type") or event.get("event_type") or event.get("object"))
-        return "error" in kind.lower() or bool(_SSE_ERROR.search(data))
+        mark = self._layout.error_mark
+        return "error" in kind.lower() or bool(mark and mark.search(data))
 
     def mask(self, finds: list[Find], answer_keys: frozenset[bytes]) -> None:
         json = self._text if self._is_json else b""

@@ -8,8 +8,8 @@ from urllib.parse import unquote_plus
 from ssetape.core import jsonish
 from ssetape.core.body import Decoder, Undecodable, codings
 from ssetape.core.fingerprint import MAX_PARSED_BYTES, MESSAGE_FIELDS
-from ssetape.core.recording import Request
-from ssetape.core.redact import names, shapes
+from ssetape.core.recording import Request, header
+from ssetape.core.redact import charsets, names, shapes
 from ssetape.core.redact.headers import echoes_of_unknown
 from ssetape.core.redact.known import SHORTEST, Known, Reach, echoes_of_parts
 from ssetape.core.redact.names import Field
@@ -51,6 +51,21 @@ def learn_secrets(content: bytes, document: Any, known: Known) -> None:
             urls = Urls(known)
             urls.digested_reach = Reach.ECHOES
             urls.redact(text)
+
+
+def charsets_of(request: Request, content: bytes) -> tuple[str, ...]:
+    return charsets.sniffed(content) or charsets.declared(header(request.headers, "content-type"))
+
+
+def learn_in_other_charsets(request: Request, content: bytes, known: Known) -> Any:
+    """For a body that is no JSON in UTF-8. Returns its JSON in the character set that it has, or None."""
+    for name in charsets_of(request, content):
+        text = charsets.to_utf8(content, name)
+        document = jsonish.load_object(text) or None
+        learn_secrets(text, document, known)
+        if document:
+            return document
+    return None
 
 
 def _is_prompt(name: str, value: Any) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ssetape.core import jsonish
-from ssetape.core.redact import layouts
+from ssetape.core.redact import charsets, layouts
 from ssetape.core.redact.scrub import Scrubber
 
 _BINARY, _CLOSE = 0x2, 0x8
@@ -52,7 +52,11 @@ def _mask_frame(frame: bytes, scrubber: Scrubber) -> bytes:
     # Gemini sends JSON in binary messages, and others send sound.
     is_media = opcode == _BINARY and not frame.startswith(b"{", start)
     layout = layouts.MEDIA if is_media else layouts.MESSAGE
-    payload = scrubber.mask(frame[start:], layout, is_error=opcode == _CLOSE)
+    payload = frame[start:]
+    if is_media and (wide := charsets.sniffed(payload)):
+        payload = scrubber.mask_in(wide, payload, lambda _: layouts.MESSAGE, is_error=False)
+    else:
+        payload = scrubber.mask(payload, layout, is_error=opcode == _CLOSE)
     if not scrubber.keep_prompts and _repeats_prompt(payload):
         payload = _ITEM_CONTENT.sub(lambda found: found[1] + b"*" * len(found[2]), payload)
     return frame[:start] + payload
