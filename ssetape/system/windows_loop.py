@@ -41,7 +41,7 @@ class _Selector(selectors.SelectSelector):
         return readable, writable, []
 
 
-class _Loop(asyncio.SelectorEventLoop):
+class Loop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         super().__init__(_Selector())
 
@@ -61,7 +61,7 @@ class _Loop(asyncio.SelectorEventLoop):
 def run(main: Coroutine[Any, Any, T]) -> T:
     ctypes.windll.winmm.timeBeginPeriod(_TICK_MS)
     try:
-        with asyncio.Runner(loop_factory=_Loop) as runner:
+        with asyncio.Runner(loop_factory=Loop) as runner:
             return runner.run(main)
     finally:
         ctypes.windll.winmm.timeEndPeriod(_TICK_MS)

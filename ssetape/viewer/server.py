@@ -15,6 +15,7 @@ from ssetape.core.errors import TapeError
 from ssetape.net.listen import LOOPBACK, is_loopback, listen, url_of
 from ssetape.net.server import logger
 from ssetape.store.files import PathLike, locate
+from ssetape.system import loop
 from ssetape.viewer.api import ROUTES, Api, Route
 from ssetape.viewer.opening import Shelf
 from ssetape.viewer.questions import Missing
@@ -104,7 +105,7 @@ class Viewer:
         self.url = url_of(self._listener)
 
     def __enter__(self) -> Self:
-        self._loop = asyncio.new_event_loop()
+        self._loop = loop.new()
         self._loop.set_default_executor(ThreadPoolExecutor(_THREADS))
         self._runner = web.AppRunner(self._app, access_log=None, logger=logger, shutdown_timeout=0.1)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
