@@ -26,7 +26,7 @@ from ssetape.shaping.options import Options
 from ssetape.store import Store, files
 from ssetape.store.launch import WriterProcess
 from ssetape.store.updates import Saved
-from ssetape.system import loop
+from ssetape.system import loop, sockets
 
 if TYPE_CHECKING:
     from ssetape.net.call import Call
@@ -154,6 +154,7 @@ class Service:
     def start(self) -> Self:
         if self._loop:
             raise TapeError(f"the {type(self).__name__} is running already")
+        sockets.allow_many()
         with ExitStack() as cleanup:
             listener = cleanup.enter_context(listen(self.settings.get("host", LOOPBACK), self.settings.get("port", 0)))
             self._url = url_of(listener)

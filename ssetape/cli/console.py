@@ -12,7 +12,7 @@ import click
 
 from ssetape.cli.terminal import has_colour
 from ssetape.core.words import printable
-from ssetape.system import processes, sockets
+from ssetape.system import processes
 from ssetape.system.signals import Signals
 
 MOST_SUMMARISED = 20  # lines of one kind, after a command
@@ -65,7 +65,6 @@ class Foreground:
             processes.find(command[0])
         self._command = command
         self._signals = Signals()
-        sockets.allow_many()
 
     def wait(self, variables: Mapping[str, str]) -> int:
         """Returns the exit status."""

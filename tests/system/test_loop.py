@@ -1,7 +1,10 @@
 import asyncio
 import socket
+from contextlib import ExitStack
 
+from ssetape import Replayer
 from ssetape.system import loop, sockets
+from tests.support import WEATHER, connect, posix_only, request_bytes
 
 
 def test_a_connection_ends_with_its_loop(stack):
@@ -33,3 +36,17 @@ def test_the_loop_watches_more_sockets_than_one_select_takes_on_windows(stack):
         return lines
 
     assert list(map(int, loop.run(main()))) == list(range(600))
+
+
+@posix_only("Windows has no limit to raise")
+def test_a_server_of_the_api_is_not_held_to_the_256_open_files_of_macos(stack):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    with Replayer(WEATHER, match="closest", speed="max") as replayer, ExitStack() as open_peers:
+        for _ in range(150):
+            peer = open_peers.enter_context(connect(replayer.url))
+            peer.send(request_bytes())
+            assert peer.read().status == 200
