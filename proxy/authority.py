@@ -19,7 +19,7 @@ import trustme
 
 from ssetape.core.errors import TapeError
 from ssetape.proxy import roots
-from ssetape.system import private
+from ssetape.system import paths, private
 from ssetape.system.locks import locked
 
 NAME = "ssetape"
@@ -42,9 +42,7 @@ class Authority:
     @classmethod
     def kept(cls) -> "Authority":
         """The user's own, made on first use."""
-        import platformdirs
-
-        folder = platformdirs.user_config_path(NAME, appauthor=False, roaming=True)
+        folder = paths.config_folder(NAME)
         certificate, key, lock = folder / "ca.pem", folder / "ca-key.pem", folder / "ca.lock"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 
 def shown(path: str | os.PathLike[str]) -> str:
@@ -13,6 +13,12 @@ def shown(path: str | os.PathLike[str]) -> str:
         return os.path.relpath(path)
     except ValueError:
         return os.fspath(path)
+
+
+def config_folder(program: str) -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path(program, appauthor=False, roaming=True)
 
 
 def sqlite_uri(absolute: PurePath) -> str:
