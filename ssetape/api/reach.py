@@ -55,6 +55,13 @@ class Reach:
         return AppSettings()
 
     @cached_property
+    def named_hosts(self) -> list[str]:
+        """Those that are intercepted because the user or a recording names them."""
+        by_url = {request.url: request for request in self.recorded()}
+        replayed = {request.host for url, request in by_url.items() if url.startswith("https:")}
+        return [*as_list(self.settings.get("intercept")), *sorted(replayed)]
+
+    @cached_property
     def variables(self) -> dict[str, str]:
         """Worked out once, since the caller may well put them into the environment that they come from."""
         from ssetape.api import environment
@@ -102,9 +109,6 @@ class Reach:
             pool, mode = Pool(self.address, outbound), Mode.SEALED
         else:
             pool, mode = Pool(self.address, outbound), Mode.REPLAY
-        by_url = {request.url: request for request in self.recorded()}
-        replayed = {request.host for url, request in by_url.items() if url.startswith("https:")}
-        named = [*as_list(self.settings.get("intercept")), *sorted(replayed)]
-        hosts = Hosts(named, (upstream for _, _, upstream in self._app.base_urls()))
+        hosts = Hosts(self.named_hosts, (upstream for _, _, upstream in self._app.base_urls()))
         authority = Authority.kept() if self.keep_ca else Authority.passing()
         return Interceptor(self.server, authority, hosts, pool, mode, self.log)

@@ -11,11 +11,13 @@ import pytest
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from ssetape.testing.kept_ports import KeptPorts
     from ssetape.testing.tape import Marker, Tape
 
 _TAPE: pytest.StashKey[Tape] = pytest.StashKey()
 _PASSED = pytest.StashKey[bool]()
-_LAST_PORT = pytest.StashKey[int]()
+_PORTS: pytest.StashKey[KeptPorts] = pytest.StashKey()
+_HANDS_OVER = pytest.StashKey[bool]()
 _REACHED = "ssetape_reached"  # an attribute of a report, which is how it gets from an xdist worker to the terminal
 
 
@@ -43,6 +45,15 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     """Only now are a test's markers all there: a parameter's, a TestCase's, and those that other hooks added."""
     if isinstance(item, pytest.Function) and item.get_closest_marker("tape"):
         item.fixturenames = _tape_first(item.fixturenames)
+    elif ports := item.config.stash.get(_PORTS, None):
+        ports.hold()  # the test that was to take the port may have been skipped
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item, nextitem: pytest.Item | None) -> None:
+    """Where the next tape follows with no other fixture's code between, its port needs no stand-in."""
+    if _TAPE in item.stash and nextitem and nextitem.parent is item.parent:
+        item.stash[_HANDS_OVER] = nextitem.get_closest_marker("tape") is not None
 
 
 def _tape_first(fixtures: list[str]) -> list[str]:
@@ -57,11 +68,13 @@ def _read(marker: pytest.Mark, test: pytest.Item) -> Marker:
 
 
 @pytest.fixture
-def tape(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[Tape]:
+def tape(request: pytest.FixtureRequest) -> Iterator[Tape]:
     """A replayer of the recording in the test's `tape` marker, with the SDKs' variables pointing at it."""
     from ssetape.core.errors import TapeError
 
     with ExitStack() as stack:
+        stack.callback(_leave_port, request)
+        monkeypatch = stack.enter_context(pytest.MonkeyPatch.context())
         try:
             served = _serve(request, stack)
         except TapeError as error:
@@ -87,11 +100,23 @@ def _serve(request: pytest.FixtureRequest, stack: ExitStack) -> Tape:
         served = marker.recorder()
     else:
         served = marker.tape(getattr(request, "param", None))
-    # A client that the app builds once, on first use, then works in the later tests too.
-    served.start_on(request.config.stash.get(_LAST_PORT, 0))
+    _ports(request.config).start(served, request.node.nodeid)
     stack.callback(served.stop)
-    request.config.stash[_LAST_PORT] = served.port
     return served
+
+
+def _ports(config: pytest.Config) -> KeptPorts:
+    from ssetape.testing.kept_ports import KeptPorts
+
+    if _PORTS not in config.stash:
+        config.stash[_PORTS] = KeptPorts()
+        config.add_cleanup(config.stash[_PORTS].close)
+    return config.stash[_PORTS]
+
+
+def _leave_port(request: pytest.FixtureRequest) -> None:
+    if not request.node.stash.get(_HANDS_OVER, False):
+        _ports(request.config).hold()
 
 
 def _run_folder(request: pytest.FixtureRequest) -> Path:

@@ -92,9 +92,17 @@ class Tape(Replayer):
     def port(self) -> int:
         return Upstream.parse(self.url).port
 
+    @property
+    def records(self) -> bool:
+        return self._records
+
+    @property
+    def named_hosts(self) -> list[str]:
+        return self._reach.named_hosts if self._reach else []
+
     def start_on(self, port: int) -> Self:
         """Start on this port, unless it is taken or the marker names another."""
-        if port and "port" not in self.settings and not self._records:
+        if port and "port" not in self.settings:
             self.settings["port"] = port
             try:
                 with suppress(TapeError):
