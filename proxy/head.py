@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 
 from ssetape.core.recording import Head, Headers, has_body
+from ssetape.net.http1 import MAX_HEAD_BYTES
 
-MAX_HEAD_BYTES = 1 << 20
 _START = b"HTTP/1."
 _STATUS_LINE = re.compile(r"HTTP/1\.([0-9]) +([1-9][0-9][0-9])(?:[ \t](.*))?", re.DOTALL)
 _BLANK_LINE = re.compile(rb"\n\r?\n")

@@ -7,7 +7,7 @@ from time import perf_counter_ns
 from httptools import HttpParserError, HttpResponseParser
 
 from ssetape.core.recording import Connection, Head, Headers, header, without
-from ssetape.net.http1 import LAST_CHUNK, encode_chunk, encode_head
+from ssetape.net.http1 import LAST_CHUNK, encode_chunk, encode_head, framing_header
 from ssetape.proxy.head import HeadReader, NotHttp, Response
 from ssetape.proxy.links import Link
 from ssetape.proxy.relay import CHECK_EVERY_BYTES, Outgoing, Outlet, Relay, Result
@@ -138,16 +138,11 @@ class Http1Relay(Relay, asyncio.Protocol):
 
     def _body_parser(self, response: Response) -> HttpResponseParser:
         """The parser is told only how the body is framed, so it cannot read the real head another way."""
-        framing = b""
-        if response.chunked:
-            framing = b"transfer-encoding: chunked\r\n"
-        elif response.length:
-            framing = b"content-length: %d\r\n" % response.length
         parser = HttpResponseParser(self)
         parser.set_dangerous_leniencies(
             lenient_headers=True, lenient_spaces_after_chunk_size=True, lenient_optional_cr_before_lf=True
         )
-        parser.feed_data(b"HTTP/1.1 200 OK\r\n%b\r\n" % framing)
+        parser.feed_data(b"HTTP/1.1 200 OK\r\n%b\r\n" % framing_header(response.chunked, response.length))
         return parser
 
     def on_message_begin(self) -> None:

@@ -163,7 +163,7 @@ class Interceptor:
         await splice(call.transport, link.transport, _ESTABLISHED + early)
 
     def _hand_over(self, call: Call, serve: Callable[[socket.socket], Coroutine[Any, Any, None]]) -> None:
-        # aiohttp keeps hold of the transport, so the connection goes on with a duplicate of its socket.
+        # A transport does not give its socket back, so the connection goes on with a duplicate of its socket.
         raw = call.transport.get_extra_info("socket")
         connection = socket.fromfd(raw.fileno(), raw.family, raw.type)
         call.transport.abort()

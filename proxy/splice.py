@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ssetape.net.call import take_over
+from ssetape.net.http1_server import take_over
 
 
 class _Pipe(asyncio.Protocol):
@@ -38,7 +38,7 @@ class _Pipe(asyncio.Protocol):
 async def splice(app: asyncio.Transport, upstream: asyncio.Transport, early: bytes) -> None:
     """Run until both sides have ended, or either is lost. `early` is what upstream has sent already."""
     closed, one_has_ended = asyncio.Event(), asyncio.Event()
-    close_app = take_over(app, _Pipe(upstream, closed, one_has_ended))
+    take_over(app, _Pipe(upstream, closed, one_has_ended))
     try:
         if not (app.is_closing() or upstream.is_closing()):
             upstream.set_protocol(_Pipe(app, closed, one_has_ended))
@@ -46,4 +46,4 @@ async def splice(app: asyncio.Transport, upstream: asyncio.Transport, early: byt
             await closed.wait()
     finally:
         upstream.close()
-        close_app()
+        app.close()

@@ -15,7 +15,8 @@ from ssetape.core.codes import is_normal_close
 from ssetape.core.recording import EndFrame, Head
 from ssetape.dialects.talks import Talk
 from ssetape.framing import websocket
-from ssetape.net.call import Call, take_over
+from ssetape.net.call import Call
+from ssetape.net.http1_server import take_over
 from ssetape.net.messages import Incoming, MessageReader, Unreadable
 from ssetape.net.websocket import Mouth
 from ssetape.proxy.links import Link
@@ -50,7 +51,7 @@ class SocketRelay:
         make_sink = self._meddler.sink if self._meddler else _teed
         self._transcript = Transcript(self._tap, head, self._talk, self._open_turn, make_sink)
         link.transport.set_protocol(_UpstreamSide(self, link))
-        self._close_app = take_over(self._call.transport, _AppSide(self, link))
+        take_over(self._call.transport, _AppSide(self, link))
         self.upstream_sent(early)
 
     async def run(self) -> None:
@@ -71,7 +72,7 @@ class SocketRelay:
             if self._meddler:
                 self._meddler.cancel()
             self._link.transport.close()
-            self._close_app()
+            self._call.transport.close()
 
     def upstream_sent(self, data: bytes) -> None:
         now_ns = perf_counter_ns()

@@ -21,7 +21,8 @@ from ssetape.core.recording import Cue, EndFrame, Headers, Recording
 from ssetape.dialects.base import Payload, json_message
 from ssetape.dialects.talks import Talk
 from ssetape.framing import websocket
-from ssetape.net.call import Call, take_over
+from ssetape.net.call import Call
+from ssetape.net.http1_server import take_over
 from ssetape.net.messages import Incoming, MessageReader, Unreadable
 from ssetape.net.sender import Sender
 from ssetape.net.tasks import Tasks
@@ -79,13 +80,13 @@ class SocketPlayer(asyncio.Protocol):
     async def _serve(self, headers: Headers) -> None:
         self._handshake.keep_alive = False
         self._handshake.start(acceptance(self._handshake, headers))
-        close = take_over(self._handshake.transport, self)
+        take_over(self._handshake.transport, self)
         try:
             self._be_courteous(None)
             await self._gone.wait()
         finally:
             self._tasks.cancel()
-            close()
+            self._handshake.transport.close()
 
     async def _play_own(self, plan: Plan, pause_ms: float | None) -> None:
         sender, writes, written = self._sender, iter(plan.writes), 0

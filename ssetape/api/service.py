@@ -21,7 +21,6 @@ from ssetape.core.errors import TapeError
 from ssetape.core.recording import Recording, Request, Run
 from ssetape.core.settings import Shaping, among, as_list, check_names
 from ssetape.net.listen import LOOPBACK, listen, url_of
-from ssetape.net.loading import import_aiohttp_to_serve
 from ssetape.shaping.options import Options
 from ssetape.store import Store, files
 from ssetape.store.launch import WriterProcess
@@ -41,7 +40,6 @@ class Hooks(TypedDict, total=False):
     """What a front end gives a server, beside the user's settings."""
 
     keep_ca: bool  # use the authority that `ssetape ca` names, and not one made for this run
-    own_process: bool  # none of the user's code runs in this process
     log: Log
 
 
@@ -73,7 +71,6 @@ class Service:
         self._keep_prompts: bool = self.settings.get("keep_prompts", False)
         self._dialect = dialects.check_name(self.settings.get("dialect"))
         self._keep_ca = given.get("keep_ca", False)
-        self._own_process = given.get("own_process", False)
         self.log: Log = given.get("log") or logging.getLogger("ssetape").warning
         self._proxy: Proxy | None = None
         self._writer: WriterProcess | None = None
@@ -223,10 +220,7 @@ class Service:
 
     @asynccontextmanager
     async def _serve(self, listener: socket.socket) -> AsyncIterator[None]:
-        # aiohttp is slow to import. Here that overlaps with the writer's start.
-        if self._own_process:
-            import_aiohttp_to_serve()
-        from ssetape.net.server import Server
+        from ssetape.net.server import Server  # here its import overlaps with the writer's start
 
         self._loop = asyncio.get_running_loop()
         address = listener.getsockname()[:2]

@@ -32,7 +32,7 @@ def _session(command: Sequence[str], given: dict[str, Any]) -> Iterator[tuple["C
         port = given.get("port")
         if port is None:
             port = 0 if command else PORT
-        given.update(port=port, keep_ca=not command, own_process=True, log=console.note)
+        given.update(port=port, keep_ca=not command, log=console.note)
         yield console, Foreground(command)
 
 

@@ -5,7 +5,8 @@ the call's handler is cancelled instead.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import logging
+from collections.abc import AsyncIterator
 
 from ssetape.core.fingerprint import Upload
 from ssetape.core.recording import EndFrame, Head, Headers, Protocol, header
@@ -14,6 +15,7 @@ from ssetape.system.sockets import reset_on_close, unacknowledged
 # Some clients report an RST as a FIN, or drop the data, if the two come together.
 RESET_PAUSE_MS = 50.0
 _POLL_S = 0.002
+logger = logging.getLogger("ssetape.http")
 
 
 class Call:
@@ -122,15 +124,3 @@ def send_reset(transport: asyncio.Transport) -> None:
     if not transport.is_closing():
         reset_on_close(transport.get_extra_info("socket"))
         transport.abort()
-
-
-def take_over(transport: asyncio.Transport, protocol: asyncio.Protocol) -> Callable[[], None]:
-    """Take the app's connection from aiohttp. The function that is returned closes it, and tells aiohttp so."""
-    server_protocol = transport.get_protocol()
-    transport.set_protocol(protocol)
-
-    def close() -> None:
-        transport.close()
-        asyncio.get_running_loop().call_soon(server_protocol.connection_lost, None)
-
-    return close

@@ -1,17 +1,14 @@
-"""A call over HTTP/1.
+"""A call over HTTP/1. Its response goes straight to the transport: headers stay exact, and a body can end badly."""
 
-aiohttp parses the request. The response goes straight to the transport, because aiohttp's writer adds
-headers, drops bytes that are not UTF-8, and cannot end a body badly on purpose.
-"""
-
+import asyncio
 from http import HTTPStatus
-
-from aiohttp import web
 
 from ssetape.core.recording import EndFrame, Head, Headers, has_body, header, without
 from ssetape.net.call import Call, delivered, pause, send_reset
 
 LAST_CHUNK = b"0\r\n\r\n"
+MAX_HEAD_BYTES = 1 << 20
+_MOST_UNREAD_BYTES = 1 << 19
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -28,26 +25,87 @@ def encode_chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data)
 
 
+def framing_header(chunked: bool, length: int | None) -> bytes:
+    """The one header that tells a parser where a body ends."""
+    if chunked:
+        return b"transfer-encoding: chunked\r\n"
+    if length:
+        return b"content-length: %d\r\n" % length
+    return b""
+
+
+class Flow:
+    """A connection's flow control, both ways."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.transport = transport
+        self.writable = asyncio.Event()
+        self.writable.set()
+        self._loop = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[None] | None = None
+        self._is_paused = False
+
+    def pause_if_over(self, unread_bytes: int) -> None:
+        if unread_bytes > _MOST_UNREAD_BYTES:
+            self.pause()
+
+    def pause(self) -> None:
+        if not (self._is_paused or self.transport.is_closing()):
+            self._is_paused = True
+            self.transport.pause_reading()
+
+    def resume(self) -> None:
+        if self._is_paused and not self.transport.is_closing():
+            self._is_paused = False
+            self.transport.resume_reading()
+
+    def more(self) -> "asyncio.Future[None]":
+        """Done when more has been read. Only one may wait at a time."""
+        waiter = self._waiter = self._loop.create_future()
+        self.resume()
+        return waiter
+
+    def wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
 class Http1Call(Call):
-    def __init__(self, request: web.BaseRequest, origin: str) -> None:
-        assert request.transport is not None
-        target = request.raw_path.encode(errors="surrogateescape").decode("latin-1")
-        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.raw_headers]
-        super().__init__(request.transport, origin, request.method, target, headers)
-        self.protocol = "HTTP/1.0" if request.version < (1, 1) else "HTTP/1.1"
-        self.length = request.content_length if request.body_exists else 0
-        self.keep_alive = request.keep_alive and self.protocol == "HTTP/1.1"
-        self.wants_websocket = request.headers.get("upgrade", "").lower() == "websocket"
-        self._request = request
-        self._expects = request.headers.get("expect", "").lower() == "100-continue"
+    def __init__(self, flow: Flow, origin: str, method: str, target: str, headers: Headers, version: str) -> None:
+        super().__init__(flow.transport, origin, method, target, headers)
+        self.protocol = "HTTP/1.0" if version < "1.1" else "HTTP/1.1"
+        self.keep_alive = self.protocol == "HTTP/1.1"
+        stated = {name.lower(): value for name, value in headers}
+        if "transfer-encoding" not in stated:
+            self.length = int(stated.get("content-length", 0))
+        self.wants_websocket = stated.get("upgrade", "").lower() == "websocket"
+        self.expects_continue = stated.get("expect", "").lower() == "100-continue"
+        self.has_whole_body = self.is_answered = False
+        self._flow = flow
+        self._unread: list[bytes] = []
+        self._unread_bytes = 0
         self._bodiless = self._chunked = self._until_close = False
 
+    def add_piece(self, piece: bytes) -> None:
+        self._unread.append(piece)
+        self._unread_bytes += len(piece)
+        self._flow.pause_if_over(self._unread_bytes)
+
     async def _next_piece(self) -> bytes:
-        if self._expects:
-            self._expects = False
+        if self.expects_continue:
+            self.expects_continue = False
             self.inform(Head(100, "", []))
-        content = self._request.content
-        return b"" if content.at_eof() else await content.readany()
+        while not (self._unread or self.has_whole_body):
+            await self._flow.more()
+        if self._unread_bytes > _MOST_UNREAD_BYTES:
+            self._flow.resume()
+        unread, self._unread, self._unread_bytes = self._unread, [], 0
+        return b"".join(unread)
+
+    async def discard_body(self) -> None:
+        self.expects_continue = False
+        while await self._next_piece():
+            pass
 
     def write(self, data: bytes) -> None:
         """Send bytes that have their framing already."""
@@ -58,6 +116,7 @@ class Http1Call(Call):
 
     def write_head(self, head: Head) -> None:
         """Send a head whose framing headers are to stay as they are."""
+        self.is_answered = head.status >= 200 or head.status == 101
         headers = self._with_cors(head.headers)
         if head.until_close:
             # Only here: with this header, Node takes a chunked body that is cut off for a whole one.
@@ -94,7 +153,7 @@ class Http1Call(Call):
             self.write(LAST_CHUNK)
 
     async def cut(self, reset: bool, pause_ms: float | None = None, frame: EndFrame | None = None) -> None:
-        self.keep_alive = False  # so aiohttp closes the connection when the handler returns
+        self.keep_alive = False  # so the connection closes when the handler returns
         if reset:
             await delivered(self.transport, pause_ms)
             send_reset(self.transport)
@@ -110,4 +169,4 @@ class Http1Call(Call):
         return self.transport.get_write_buffer_size()
 
     async def drain(self) -> None:
-        await self._request.writer.drain()
+        await self._flow.writable.wait()

@@ -6,14 +6,13 @@ has died. While another stream goes on, the stream that is cut is reset instead.
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 
 from h2 import events
 
 from ssetape.core.codes import INTERNAL_ERROR, NO_ERROR, REFUSED_STREAM
 from ssetape.core.recording import EndFrame, Head, Headers, has_body, header, without
-from ssetape.net.call import Call, delivered, pause, send_reset
+from ssetape.net.call import Call, delivered, logger, pause, send_reset
 from ssetape.net.streams import Multiplexer, Stream, from_fields, to_fields
 
 _DRAINED_BYTES = 1 << 16
@@ -161,7 +160,7 @@ class Http2Server(Multiplexer):
             await self._handler(call)
             await call.flushed.wait()
         except Exception:
-            logging.getLogger("ssetape.http").exception("ssetape: a request could not be handled")
+            logger.exception("ssetape: a request could not be handled")
             call.drop(INTERNAL_ERROR)
         if call.closed_for_sending:
             call.drop(NO_ERROR)  # if the app is still sending, this tells it that it has the whole answer
@@ -222,7 +221,7 @@ class Http2Server(Multiplexer):
         self.left_with = frame
 
     def on_violation(self, what: str) -> None:
-        logging.getLogger("ssetape.http").warning("ssetape: refused bad HTTP/2 (%s)", what)
+        logger.warning("ssetape: refused bad HTTP/2 (%s)", what)
         self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:

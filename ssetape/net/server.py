@@ -4,52 +4,24 @@ A connection's first bytes say whether it speaks HTTP/1 or HTTP/2, on the plain 
 """
 
 import asyncio
-import logging
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property, partial
 from typing import cast
 
-from aiohttp import web
-from aiohttp.http_exceptions import HttpProcessingError
-
 from ssetape.core.recording import Head, Headers
 from ssetape.core.words import clip
 from ssetape.net.accept import Acceptor, opens_with_tls
 from ssetape.net.call import Call
-from ssetape.net.http1 import Http1Call
+from ssetape.net.http1_server import Http1Server
 from ssetape.net.listen import is_loopback
 from ssetape.net.sender import play
 from ssetape.shaping.plan import Plan, refusal
 
 Handler = Callable[[Call], Awaitable[None]]
 Protocols = Callable[[], asyncio.Protocol]
-_HEAD_LIMIT = 1 << 18
 _HTTP2_START = b"PRI * HTTP/2"
-
-
-def _without_request_text(record: logging.LogRecord) -> bool:
-    """aiohttp quotes the line that it could not parse, which may be the one with the key."""
-    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
-        record.msg, record.args, record.exc_info = (f"ssetape: refused bad HTTP ({type(error).__name__})", (), None)
-    return True
-
-
-logger = logging.getLogger("ssetape.http")
-logger.addFilter(_without_request_text)
-
-
-class _Sent(web.StreamResponse):
-    """Tells aiohttp that the response has gone out, and whether the connection may be used again."""
-
-    keep_alive = False
-
-    async def prepare(self, request: web.BaseRequest) -> None:
-        pass
-
-    async def write_eof(self, data: bytes = b"") -> None:
-        pass
 
 
 class _Greeter(asyncio.Protocol):
@@ -102,6 +74,7 @@ class Server:
         Some SDKs turn any base URL into `wss://`, so the plain port takes TLS too, where a client can trust it.
         """
         try:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Windows' loop does not
             context = None
             if self.tls_for and await opens_with_tls(connection):
                 context = self.tls_for(connection.getsockname()[0])
@@ -118,16 +91,7 @@ class Server:
 
     def protocols(self, origin: str = "", unused: Callable[[], None] | None = None) -> Protocols:
         """A protocol factory, for plain connections or for those that were meant for `origin`."""
-        http1 = web.Server(
-            partial(self._serve_http1, origin),
-            handler_cancellation=True,
-            auto_decompress=False,
-            access_log=None,
-            logger=logger,
-            max_line_size=_HEAD_LIMIT,
-            max_field_size=_HEAD_LIMIT,
-            max_headers=1024,
-        )
+        http1 = partial(Http1Server, self._serve_http1, origin)
         return partial(_Greeter, http1, partial(self._http2, origin), unused)
 
     def _http2(self, origin: str) -> asyncio.Protocol:
@@ -135,20 +99,10 @@ class Server:
 
         return Http2Server(self.serve, origin)
 
-    async def _serve_http1(self, origin: str, request: web.BaseRequest) -> web.StreamResponse:
-        response = _Sent()
-        if request.transport is None:
-            return response
-        call = Http1Call(request, origin)
-        try:
-            if self.as_proxy and _is_for_https_proxy(call):
-                await self.as_proxy(call)
-            else:
-                await self.serve(call)
-        except (ConnectionError, web.RequestPayloadError, HttpProcessingError):
-            return response
-        response.keep_alive = call.keep_alive
-        return response
+    def _serve_http1(self, call: Call) -> Awaitable[None]:
+        if self.as_proxy and _is_for_https_proxy(call):
+            return self.as_proxy(call)
+        return self.serve(call)
 
     async def serve(self, call: Call) -> None:
         if answer := self._screen(call):

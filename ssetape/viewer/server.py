@@ -1,6 +1,7 @@
 """The viewer's HTTP server: its guards, its files, and the threads in which questions are answered."""
 
 import asyncio
+import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,11 +10,11 @@ from typing import Self
 
 import msgspec
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from ssetape.core.errors import TapeError
 from ssetape.net.listen import LOOPBACK, is_loopback, listen, url_of
-from ssetape.net.server import logger
 from ssetape.store.files import PathLike, locate
 from ssetape.system import loop
 from ssetape.viewer.api import ROUTES, Api, Route
@@ -37,6 +38,17 @@ _GUARDS = {
 }
 # A browser makes six requests at a time, so with this many threads a long audit holds up no other.
 _THREADS = 32
+
+
+def _without_request_text(record: logging.LogRecord) -> bool:
+    """aiohttp quotes the line that it could not parse, which may hold a cookie."""
+    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
+        record.msg, record.args, record.exc_info = (f"ssetape: refused bad HTTP ({type(error).__name__})", (), None)
+    return True
+
+
+_logger = logging.getLogger("ssetape.viewer")
+_logger.addFilter(_without_request_text)
 
 
 def _refusal(status: int, message: str) -> web.Response:
@@ -107,7 +119,7 @@ class Viewer:
     def __enter__(self) -> Self:
         self._loop = loop.new()
         self._loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-        self._runner = web.AppRunner(self._app, access_log=None, logger=logger, shutdown_timeout=0.1)
+        self._runner = web.AppRunner(self._app, access_log=None, logger=_logger, shutdown_timeout=0.1)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
