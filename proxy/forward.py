@@ -2,14 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from random import Random
-
-from cachetools import LRUCache
 
 from ssetape.core.errors import TapeError
 from ssetape.core.fingerprint import fingerprint
@@ -20,6 +18,7 @@ from ssetape.dialects.talks import TURN_METHOD, talk_for
 from ssetape.net.call import Call
 from ssetape.net.sender import play
 from ssetape.net.websocket import Mouth
+from ssetape.proxy.attempts import Attempt, Attempts, LiveCall
 from ssetape.proxy.exchange import Exchange, Relays, is_small
 from ssetape.proxy.outlets import unchanged
 from ssetape.proxy.pool import ITSELF, Pool
@@ -28,6 +27,7 @@ from ssetape.proxy.routes import Routes, Upstream
 from ssetape.proxy.shaped import Shaped, as_ending
 from ssetape.proxy.tee import Tee
 from ssetape.proxy.unrecorded import Unrecorded
+from ssetape.shaping.faults import Fault
 from ssetape.shaping.options import Options
 from ssetape.shaping.plan import Plan, no_grpc, refusal
 from ssetape.shaping.planner import Replay, before_headers
@@ -36,7 +36,6 @@ from ssetape.store.updates import Saved
 
 # After an injected cut, how long upstream is read on, so that the recording shows what it would have sent.
 _LINGER_S, _LINGER_PLAIN_S = 600.0, 5.0
-_MOST_COUNTED = 10_000  # requests whose attempts are remembered at once
 _UNCHANGED = Options()
 
 
@@ -66,7 +65,7 @@ class Proxy:
         self._relays = Relays(pool)
         self.tee: Tee
         self._log, self._fault_rate, self._dialect = log, fault_rate, dialect
-        self._attempts: LRUCache[tuple[str | None, ...], int] = LRUCache(_MOST_COUNTED)
+        self.fired: set[str] = set()  # the faults, as they were written
         self.configure(options)
 
     @asynccontextmanager
@@ -83,7 +82,7 @@ class Proxy:
     def configure(self, options: Options) -> None:
         self.options = check_live(options)
         self._chance = Random(options.seed)
-        self._attempts.clear()
+        self._attempts = Attempts()
 
     async def handle(self, call: Call, infer: bool = False) -> None:
         if call.is_grpc:
@@ -131,19 +130,29 @@ class Proxy:
             return await play(call, no_grpc())
         await pass_unrecorded(call, self._relays)
 
-    def _choose_faults(self, call: Call, options: Options, body: bytes | str) -> Options:
-        if options.faults is self.options.faults and self._chance.random() >= self._fault_rate:
-            return replace(options, faults=())
-        if not any(fault.counts_attempts for fault in options.faults):
-            return options
-        digest = fingerprint(Request(headers=call.headers), body).digest
-        key = (call.header("x-ssetape-tag"), call.origin, call.target, digest)
-        self._attempts[key] = self._attempts.get(key, 0) + 1
-        return options.for_attempt(self._attempts[key])
+    def count_attempt(self, call: Call, body: bytes | str, method: str = "") -> LiveCall:
+        request = fingerprint(Request(method=method or call.method, headers=call.headers), body)
+        return self._attempts.count((call.header("x-ssetape-tag"), call.origin, call.target), request)
 
-    async def _fault_before_headers(self, call: Call, exchange: Exchange, options: Options, url: str) -> Replay:
+    def _choose_faults(self, call: Call, options: Options, body: bytes | str, method: str = "") -> Attempt:
+        if options.faults is self.options.faults and self._chance.random() >= self._fault_rate:
+            return Attempt(replace(options, faults=()))
+        if not any(fault.counts_attempts for fault in options.faults):
+            return Attempt(options, partial(self._on_fired, None))
+        counted = self.count_attempt(call, body, method)
+        return Attempt(options.for_attempt(counted.attempts), partial(self._on_fired, counted))
+
+    def _on_fired(self, counted: LiveCall | None, faults: Iterable[Fault]) -> None:
+        for fault in faults:
+            self.fired.add(fault.text)
+            if counted and fault.spoils:
+                self._attempts.broke(counted)
+
+    async def _fault_before_headers(self, call: Call, exchange: Exchange, attempt: Attempt, url: str) -> Replay:
         """Play the faults at `headers`. Unless the result is `replaced`, upstream is still to be asked."""
+        options = attempt.options
         early = before_headers(self._blank_recording(call, url), options.at(datetime.now(UTC)))
+        attempt.on_fired(early.fired)
         if early.fired:
             exchange.tap.inject(", ".join(fault.text for fault in early.fired))
         if early.replaced:
@@ -167,9 +176,9 @@ class Proxy:
         if (await self._fault_before_headers(call, exchange, for_handshake, url)).replaced:
             return
 
-        def choose(body: bytes) -> Options:
+        def choose(body: bytes) -> Attempt:
             if talk.has_turns:
-                return self._choose_faults(call, options, body)
+                return self._choose_faults(call, options, body, TURN_METHOD)
             return for_handshake  # the socket is one call
 
         meddler = None
@@ -184,13 +193,13 @@ class Proxy:
         finally:
             socket.close()
 
-    async def _run_shaped(self, call: Call, exchange: Exchange, options: Options, url: str) -> None:
-        early = await self._fault_before_headers(call, exchange, options, url)
+    async def _run_shaped(self, call: Call, exchange: Exchange, attempt: Attempt, url: str) -> None:
+        early = await self._fault_before_headers(call, exchange, attempt, url)
         if early.replaced:
             return
-        if not _touches_body(options):
+        if not _touches_body(attempt.options):
             return await exchange.run(unchanged(call, self.tee))
-        outlet = Shaped(call, self.tee, exchange.tap, self._blank_recording(call, url), options, early.fired)
+        outlet = Shaped(call, self.tee, exchange.tap, self._blank_recording(call, url), attempt, early.fired)
         try:
             await exchange.run(outlet)
         finally:

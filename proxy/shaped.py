@@ -13,11 +13,11 @@ from ssetape.core.body import Decoder, Undecodable, codings
 from ssetape.core.recording import Delivered, Ending, Head, Recording, has_body
 from ssetape.net.call import Call
 from ssetape.net.sender import Sender
+from ssetape.proxy.attempts import Attempt
 from ssetape.proxy.outlets import BACKLOG_BYTES, passed_on
 from ssetape.proxy.relay import Result
 from ssetape.proxy.tee import Tap, Tee
 from ssetape.shaping.faults import Fault
-from ssetape.shaping.options import Options
 from ssetape.shaping.plan import Finish, Write
 from ssetape.shaping.planner import reframed
 from ssetape.shaping.scene import Scene
@@ -34,10 +34,11 @@ def as_ending(finish: Finish) -> Ending:
 class Shaped:
     """Passes the body through the replayer's shaper, and plays the writes that come out."""
 
-    def __init__(self, call: Call, tee: Tee, tap: Tap, recording: Recording, options: Options, early: list[Fault]):
+    def __init__(self, call: Call, tee: Tee, tap: Tap, recording: Recording, attempt: Attempt, early: list[Fault]):
         self.recording = recording
         self.shaper: Shaper | None = None
-        self._call, self._tee, self._tap, self._options, self._early = call, tee, tap, options, early
+        self._call, self._tee, self._tap, self._options, self._early = call, tee, tap, attempt.options, early
+        self._on_fired = attempt.on_fired
         self._head: Head | None = None
         self._decoder = Decoder([])
         self._queue: list[Write] = []
@@ -90,6 +91,7 @@ class Shaped:
         self._news.set()
         if len(shaper.fired) > self._noted:
             self._noted = len(shaper.fired)
+            self._on_fired(shaper.fired)
             if injected := self._injected(shaper):
                 self._tap.inject(", ".join(injected))
             if shaper.finish:

@@ -15,6 +15,7 @@ from ssetape.dialects.talks import Talk
 from ssetape.net.call import Call
 from ssetape.net.tasks import Tasks
 from ssetape.net.websocket import Mouth, TurnCall
+from ssetape.proxy.attempts import Attempt
 from ssetape.proxy.relay import Result
 from ssetape.proxy.shaped import Shaped
 from ssetape.proxy.tee import Tap, Tee
@@ -32,10 +33,10 @@ class Meddler:
         mouth: Mouth,
         tee: Tee,
         blank: Recording,
-        choose: Callable[[bytes], Options],
+        choose: Callable[[bytes], Attempt],
         on_delivered: Callable[[Shaped], None],
     ) -> None:
-        """`blank` is the handshake's recording, with no response. `choose` gives the options for a request's body."""
+        """`blank` is the handshake's recording, with no response. `choose` gives the attempt for a request's body."""
         self._call, self._talk, self._mouth, self._tee = call, talk, mouth, tee
         self._blank, self._choose, self._on_delivered = blank, choose, on_delivered
         self._tasks = Tasks()
@@ -45,16 +46,16 @@ class Meddler:
             outlet = self._outlet(tap, self._choose(body), number=1)
             self._tasks.start(partial(self._deliver, outlet), lane)
             return Sink(outlet.body(tap), outlet.upstream_ended)
-        options = Options()
+        attempt = Attempt(Options())
         if not self._talk.has_turns:
-            options = self._choose(b"")
-        outlet = self._outlet(tap, options, number=0)
+            attempt = self._choose(b"")
+        outlet = self._outlet(tap, attempt, number=0)
         self._tasks.start(partial(self._deliver, outlet))
         return Sink(outlet.body(tap), partial(self._end_socket, outlet))
 
-    def _outlet(self, tap: Tap, options: Options, number: int) -> Shaped:
+    def _outlet(self, tap: Tap, attempt: Attempt, number: int) -> Shaped:
         recording = replace(self._blank, protocol="WebSocket", turn=Turn(socket="", number=number))
-        outlet = Shaped(TurnCall(self._call, self._mouth, self._talk), self._tee, tap, recording, options, [])
+        outlet = Shaped(TurnCall(self._call, self._mouth, self._talk), self._tee, tap, recording, attempt, [])
         outlet.head(_ACCEPTED)
         return outlet
 

@@ -127,8 +127,8 @@ class Catalogue:
     def differences(self, asked: Request, index: int) -> list[str]:
         return differences(asked, self._whole_request(index))[:_MOST_DIFFERENCES]
 
-    def explain_miss(self, asked: Request) -> str:
-        opening = f"no recording matches {asked.method} {clip(asked.path)}"
+    def explain_miss(self, asked: Request, advice: str = "") -> str:
+        opening = f"no recording matches {asked.method} {clip(asked.path)}{advice}"
         of_endpoint = self.of_endpoint(Endpoint.of(asked))
         candidates = (of_endpoint or self._answers)[-_MOST_COMPARED:]
         if self.indexes and not candidates:

@@ -48,7 +48,7 @@ class _Ledger:
         if not self._proof.played:
             return "no request came with this X-Ssetape-Tag"
         errors = (str(lapse) for lapse in self._conduct if lapse.severity == "error")
-        return self._proof.refusal(()) or next(errors, None) or self._proof.unfired(())
+        return self._proof.refusal(()) or next(errors, None) or self._proof.unfired()
 
 
 class Control:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from ssetape.audit.conduct import Retries
-from ssetape.core.compare import is_same_request
+from ssetape.core.compare import goes_on_with_no_result, is_same_request, only_asks_again
 from ssetape.core.errors import unknown
 from ssetape.core.recording import Request, header
 from ssetape.core.words import count
@@ -30,6 +30,7 @@ from ssetape.replay.own_host import as_to_own_host
 
 MODES = ("request", "closest", "order", "any")
 MOST_CALLS = 10_000  # remembered at once; a repeat of an older one counts as new
+_TRY_CLOSEST = " (try --match closest)"
 
 
 class Miss(Exception):
@@ -166,9 +167,10 @@ class Matcher:
         for index, owed in self._owed.items():
             if not _holds(candidates, index):
                 continue
-            if _reports_an_error(request, owed) or _only_asks_again(request, owed):
+            before = owed.choice.request
+            if _reports_an_error(request, owed) or (request.method == TURN_METHOD and only_asks_again(request, before)):
                 return owed
-            asks_on = self._mode == "closest" and _goes_on_with_no_result(request, owed)
+            asks_on = self._mode == "closest" and goes_on_with_no_result(request, before)
             if asks_on and not self._is_a_recorded_turn(request, candidates):
                 return owed
         return None
@@ -193,7 +195,7 @@ class Matcher:
     def _exact(self, request: Request, key: Key, candidates: Sequence[int]) -> int:
         found = self._same_request(key, candidates) or self._same_request(key._replace(content=ANY_CONTENT), candidates)
         if not found:
-            raise Miss(self._catalogue.explain_miss(request))
+            raise Miss(self._catalogue.explain_miss(request, advice=_TRY_CLOSEST))
         if (resumed := self._resumed(request, found)) is not None:
             return resumed
         return found[min(self._times_served.get(key, 0), len(found) - 1)]
@@ -267,20 +269,6 @@ def _reports_an_error(request: Request, owed: _Owed) -> bool:
     """Whether the request answers one of the owed recording's tool calls with an error."""
     newest = {result.id: result for result in request.tool_results if result.id}
     return any(newest[call_id].error for call_id in owed.tool_call_ids & newest.keys())
-
-
-def _only_asks_again(request: Request, owed: _Owed) -> bool:
-    """On a socket the server keeps the conversation, so a retry is the message that asks, with nothing before it."""
-    before = owed.choice.request.messages
-    return request.method == TURN_METHOD and len(before) > 1 and request.messages == before[-1:]
-
-
-def _goes_on_with_no_result(request: Request, owed: _Owed) -> bool:
-    """Whether the request adds to the conversation that got the broken answer, but no tool's work."""
-    before = owed.choice.request.messages
-    if not before or len(request.messages) <= len(before) or request.messages[len(before) - 1] != before[-1]:
-        return False
-    return all(result.error for result in request.tool_results if result.message >= len(before))
 
 
 def _beyond(key: Key, candidates: Sequence[int]) -> Miss:

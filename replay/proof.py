@@ -12,31 +12,31 @@ from ssetape.shaping.faults import Fault
 
 
 class Proof:
-    """Keeps no request, so a server that runs for days does not grow."""
+    """Keeps no request, so a server that runs for days does not grow. A fault is known by its text."""
 
     def __init__(self) -> None:
         self.played = False
         self._first_miss: str | None = None
-        self._fired: set[Fault] = set()
-        self._absent: dict[Fault, str] = {}
+        self._fired: set[str] = set()
+        self._absent: dict[str, str] = {}  # why it had no place
+        self._aimed: dict[str, Fault] = {}  # those in force at any request
 
     def note(self, received: Received) -> None:
         self.played = True
         self._first_miss = self._first_miss or received.miss
+        self._aimed.update((fault.text, fault) for fault in received.aimed)
         if received.served:
-            self._fired.update(received.served.fired)
-            self._absent.update(received.served.absent)
+            self._fired.update(received.faults)
+            self._absent.update((fault.text, why) for fault, why in received.served.absent.items())
 
     def refusal(self, escapes: Sequence[str]) -> str | None:
         return self._first_miss or next(iter(escapes), None)
 
-    def unfired(self, aimed: Sequence[Fault]) -> str | None:
-        """A fault that never happened. `aimed` are those for a recording that the app may never have asked for."""
-        for fault, why in self._absent.items():
-            if fault not in self._fired:
-                return f"fault {fault.text!r} never fired: {why}"
-        if aimed and not self._fired:
-            return f"fault {aimed[0].text!r} never fired: no request came that it applies to"
+    def unfired(self, given: Sequence[Fault] = (), fired_live: Collection[str] = ()) -> str | None:
+        """A fault that never happened. Each must, that was in force at a request or is `given` now."""
+        for fault in (*self._aimed.values(), *given):
+            if fault.text not in self._fired and fault.text not in fired_live:
+                return fault.never_fired(self._absent.get(fault.text))
         return None
 
 

@@ -11,6 +11,7 @@ from ssetape.core.recording import Recording
 from ssetape.core.redact import redact_url
 from ssetape.core.words import local_time, seconds
 from ssetape.net.call import Call
+from ssetape.shaping.faults import Fault
 from ssetape.shaping.plan import Plan
 from ssetape.shaping.planner import Replay
 
@@ -63,6 +64,7 @@ class Received:
     conduct: list[Lapse] = field(default_factory=list)
     miss: str | None = None  # why the request was refused
     note: str | None = None
+    aimed: tuple[Fault, ...] = field(default=(), repr=False)  # the faults in force, for any attempt or recording
 
     @property
     def json(self) -> Any:

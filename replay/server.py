@@ -54,6 +54,7 @@ class Player:
         self.played: set[int] = set()  # indexes in the library
         self.on_received: Callable[[Received], None] | None = None
         self.fallback: Callable[[Call], Awaitable[None]] | None = None
+        self.count_attempt: Callable[[Call], int] | None = None  # where earlier attempts went to another player
         self._sessions = Sessions(library, match, ignore)
         self._at = at
         self.configure(options)
@@ -139,6 +140,7 @@ class Player:
             received.miss = "gRPC is neither recorded nor replayed"
             return _Serving(no_grpc())
         options = self.options.for_request(call.headers).at(received.time)
+        received.aimed = options.faults
         session = self._sessions.of(received.tag, text_header(call, "x-ssetape-source"))
         session.requests += 1
         received.conduct += session.tools.judge(request, session.requests)
@@ -177,6 +179,8 @@ class Player:
 
     def _options_for(self, call: Call, options: Options, choice: Choice, session: Session) -> Options:
         """The options for this attempt, unless `at` or `X-Ssetape-At` aims them at another recording."""
+        if self.count_attempt:
+            return options.for_attempt(self.count_attempt(call))
         if asked := call.header("x-ssetape-at"):
             is_target = session.place_of(choice.index) == _place(asked)
         elif self._at and options.faults is self.options.faults:

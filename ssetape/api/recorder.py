@@ -65,6 +65,11 @@ class Recorder(Service):
         """What the app did wrong about the answers in `recordings`."""
         return outline(self.recordings).conduct
 
+    def problem(self) -> str | None:
+        """Why a run that has passed proves nothing, if so: a fault never fired."""
+        fired = self._proxy.fired if self._proxy else ()
+        return next((fault.never_fired() for fault in self.options.faults if fault.text not in fired), None)
+
     @property
     def _records(self) -> bool:
         return True

@@ -46,9 +46,10 @@ class Replayer(Service):
         *source: sources.Source | Sequence[sources.Source],
         on_request: Callable[[Received], None] | None = None,
         match_one: str = "request",
+        match_file: str = "request",
         **settings: Unpack[_Keywords],
     ) -> None:
-        """`match_one` is the default way to match where the sources hold just one recording."""
+        """The default way to match is `match_one` for one recording, and `match_file` for a file of several."""
         super().__init__(settings, ReplayerSettings)
         record_missing, upstream = settings.get("record_missing", False), settings.get("upstream")
         if upstream and not record_missing:
@@ -69,7 +70,7 @@ class Replayer(Service):
         at = settings.get("at")
         if at is not None:
             sources.pick(self._library.requests, at)
-        self.match = settings.get("match") or self._default_match(named, match_one)
+        self.match = settings.get("match") or self._default_match(named, match_one, match_file)
         self._listener = on_request
         self._play_anew(self.options, at)
 
@@ -81,14 +82,22 @@ class Replayer(Service):
         self._player = Player(self._library, options, self.match, self._ignore, at, history)
         self._player.on_received = self._on_received
 
-    def _default_match(self, named: list[sources.Source], match_one: str) -> str:
+    def _default_match(self, named: list[sources.Source], match_one: str, match_file: str) -> str:
         if self._records or not named:
             return "request"
         if any(map(sources.is_run, named)):
             return "closest"
         if not any(request.method for request in self._library.requests):
             return "any"  # bare bodies have no request to go by
-        return match_one if len(self._library) == 1 else "request"
+        if len(self._library) == 1:
+            return match_one
+        return match_file if any(map(self._is_file_of_several, named)) else "request"
+
+    def _is_file_of_several(self, source: sources.Source) -> bool:
+        """Such a file is a run, as it would be if it were imported. A store holds many."""
+        if not sources.is_file(source) or sources.is_store(Path(str(source))):
+            return False
+        return len(self._library.named(str(source))) > 1
 
     @property
     def conduct(self) -> list[Lapse]:
@@ -143,9 +152,8 @@ class Replayer(Service):
 
     def problem(self) -> str | None:
         """Why a run that has passed against this replay proves nothing, if so."""
-        faults = self.options.faults
-        may_be_unasked = not self.played or (self.settings.get("at") and self.options.lasting().faults)
-        return self.refusal or self._proof.unfired(faults if may_be_unasked else ())
+        fired_live = self._proxy.fired if self._proxy else ()
+        return self.refusal or self._proof.unfired(self.options.faults, fired_live)
 
     def stop(self) -> None:
         if self._loop and self.reached and not self._records:
@@ -179,13 +187,15 @@ class Replayer(Service):
 
     async def _record(self, call: Call) -> None:
         """Answer a miss from what this run has recorded whole, or else from upstream."""
-        assert self._proxy is not None
-        await self._proxy.tee.sync(patience_s=_WRITER_WAIT_S)
+        proxy = self._proxy
+        assert proxy is not None
+        await proxy.tee.sync(patience_s=_WRITER_WAIT_S)
         self._read_recorded()
         whole = [recording for recording in self._recorded if (recording.id, recording.request_id) in self._whole]
         again = Player(Library(whole), Options(), "request", self._ignore)
-        again.options = self.options.lasting()
-        again.fallback = partial(self._proxy.handle, infer=True)
+        again.options, again.on_received = self.options, self._proof.note
+        again.count_attempt = lambda call: proxy.count_attempt(call, call.upload.content).attempts
+        again.fallback = partial(proxy.handle, infer=True)
         await again.handle(call)
 
     def _on_received(self, received: Received) -> None:

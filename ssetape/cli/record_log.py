@@ -20,11 +20,12 @@ class RecordLog:
         self._total = self._broken = 0
         self._first_broken: list[Saved] = []
         self._lapses: list[Lapse] = []
+        self._problem: str | None = None
 
     @property
     def passes_check(self) -> bool:
         """Known once the summary has been given."""
-        return not self._broken and all(lapse.severity != "error" for lapse in self._lapses)
+        return not (self._broken or self._problem) and all(lapse.severity != "error" for lapse in self._lapses)
 
     def on_saved(self, saved: Saved) -> None:
         self._total += 1
@@ -43,6 +44,9 @@ class RecordLog:
                 console.line(saved_line(saved))
         for lapse in self._lapses[:MOST_SUMMARISED]:
             console.note(f"{lapse.severity}: {lapse} (request {lapse.place} of the run)")
+        self._problem = recorder.problem()
+        if self._problem:
+            console.note(self._problem)
         if self._lapses or (self._broken and self._total > 1):
             console.note(f"next: ssetape show run:{recorder.run}")
         elif self._broken:

@@ -93,6 +93,19 @@ def is_same_turn(a: Request, b: Request) -> bool:
     return bool(a.messages) and turn_key(a) == turn_key(b)
 
 
+def only_asks_again(request: Request, before: Request) -> bool:
+    """On a socket the server keeps the conversation, so a retry is the message that asks, with nothing before it."""
+    return len(before.messages) > 1 and request.messages == before.messages[-1:]
+
+
+def goes_on_with_no_result(request: Request, before: Request) -> bool:
+    """Whether the request adds to the conversation of the one before, but no tool's work."""
+    length = len(before.messages)
+    if not 0 < length < len(request.messages) or request.messages[length - 1] != before.messages[-1]:
+        return False
+    return all(result.error for result in request.tool_results if result.message >= length)
+
+
 def differences(asked: Request, recorded: Request) -> list[str]:
     """Each difference, as a clause that says it of `asked`. A part is named as `--ignore` takes it."""
     parameters = {name for name, _ in set(query(asked)) ^ set(query(recorded))}

@@ -34,8 +34,21 @@ class Fault:
         return "#" in self.text
 
     @property
+    def spoils(self) -> bool:
+        """Whether an app that meets it must ask again for its answer."""
+        if self.action == "limit":
+            return self.point.name == "mid-tool"
+        return self.action not in _ONLY_DELAY
+
+    @property
     def before_headers(self) -> bool:
         return self.point.name == "headers"
+
+    def never_fired(self, why: str | None = None) -> str:
+        first = min(span.first for span in self.attempts)
+        if not why and first > 1:
+            why = f"no call that it applies to came to attempt {first}"
+        return f"fault {self.text!r} never fired: {why or 'no request came that it applies to'}"
 
     def edit(self, scene: Scene, offset: int) -> actions.Edit:
         try:
@@ -48,6 +61,7 @@ class Fault:
 
 ACTIONS = (*actions.ACTIONS, "status")
 _BEFORE_HEADERS = ("end", "close", "reset", "goaway", "hang", "error", "stall", "status")
+_ONLY_DELAY = ("stall", "pings", "buffer")
 _DEFAULT_POINTS = {"status": "headers", "buffer": "start"}
 _GRAMMAR = re.compile(r"([^=@#]*)(?:=([^@#]*))?(?:@([^#]*))?(?:#(.*))?", re.DOTALL)
 

@@ -208,6 +208,7 @@ def test_the_name_that_a_miss_prints_can_be_ignored(name, from_store):
     with Replayer(*recordings, ignore=name) as replayer:
         assert answer(replayer, turn("a", "b", "9:05")) == "long"
         assert answer(replayer, turn("a", "c", "9:05")).endswith(", but `messages[1]` differs")
+        assert "try --match closest" in replayer.misses[-1]
 
 
 @pytest.mark.parametrize(
