@@ -50,7 +50,7 @@ def _announce_https(console: "Console", service: "Service", command: Sequence[st
 @click.command(cls=options.RunsCommand)
 @options.of(Routing, RecorderSettings)
 @click.option("--view", is_flag=True, help="Serve the web viewer too.")
-@click.option("--check", is_flag=True, help="Exit 1 if a stream broke, or the app's conduct would fail a sweep.")
+@click.option("--check", is_flag=True, help="Exit 1 after a broken stream, an unfired fault, or bad conduct.")
 def record(command: list[str], upstream: Sequence[str], view: bool, check: bool, **given: Any) -> int:
     """Forward an app's calls, and record them.
 
@@ -134,7 +134,7 @@ def replay(command: list[str], source: Sequence[Any], allow_misses: bool, **give
             console.note(f"{lapse.severity}: {lapse}")
 
     with _session(command, given) as (console, foreground):
-        with Replayer(*source, on_request=on_request, match_one="any", **given) as replayer:
+        with Replayer(*source, on_request=on_request, match_one="any", match_file="closest", **given) as replayer:
             _announce(console, f"replaying (match: {replayer.match})", replayer.url, command)
             _announce_https(console, replayer, command)
             status = foreground.wait(replayer.env if command else {})
