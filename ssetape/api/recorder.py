@@ -13,6 +13,7 @@ from ssetape.core.recording import Recording, Run
 from ssetape.core.settings import RecorderSettings, Upstreams
 from ssetape.proxy.routes import Routes
 from ssetape.shaping.options import Options
+from ssetape.store import Store, hops
 from ssetape.store.updates import Saved
 
 if TYPE_CHECKING:
@@ -63,7 +64,11 @@ class Recorder(Service):
     @property
     def conduct(self) -> list[Lapse]:
         """What the app did wrong about the answers in `recordings`."""
-        return outline(self.recordings).conduct
+        lapses = outline(self.recordings).conduct
+        if self.run:
+            with Store(self.db, audits=False) as store:
+                lapses += hops.lapses_in_run(store, self.run)
+        return lapses
 
     def problem(self) -> str | None:
         """Why a run that has passed proves nothing, if so: a fault never fired."""

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from ssetape.audit.judge import ToolCall
 from ssetape.core import jsonish
+from ssetape.core.injected import spoils
 from ssetape.core.recording import Headers, Request, ToolResult, header
 from ssetape.core.words import clip, seconds
 
@@ -31,6 +32,7 @@ RETRY_WINDOW_S = 120  # a request that is repeated later than this is a new call
 _OVERLAP_S = 0.1  # an app may retry a moment before the proxy sees it leave the attempt before
 ROUNDING_S = 0.002  # a stored start is rounded down to a millisecond
 KEPT_OPEN_MS = 3000  # a server has this long to notice that its own client has left
+_NO_ANSWER = ("failed", "malformed", "interrupted", "cancelled")
 _CLIENT_ERRORS = (400, 401, 403)
 _EARLY_BY_MS = 20  # timers fire a little early, and stored times are rounded
 _BRIEF_MS = 250
@@ -98,6 +100,11 @@ def _moment(text: str | None) -> float | None:
         return parts and mktime_tz(parts)
     except (ValueError, OverflowError):
         return None
+
+
+def went_wrong(outcome: str, broken: bool, injected: str | None) -> bool:
+    """Whether the app had cause to ask again. The first two are of what upstream sent, or of what the app got."""
+    return broken or outcome in _NO_ANSWER or spoils(injected)
 
 
 def is_soon_after(started_s: float, ended_s: float, next_started_s: float) -> bool:

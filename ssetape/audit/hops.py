@@ -6,7 +6,7 @@ call that was made to it.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import accumulate
 from statistics import median
@@ -24,6 +24,7 @@ from ssetape.audit.stream import Stream
 from ssetape.core.recording import Recording
 from ssetape.core.words import seconds
 
+MOST_CANDIDATES = 64  # on each side in time; each is read, and a server makes its call soon after it is called
 _CONTEXT = 30
 _ROUNDING_MS = 5  # a start is stored to the millisecond
 
@@ -190,6 +191,18 @@ def kept_open(upstream: Recording, downstream: Recording, place: int = 1) -> lis
         return []
     message = f"The server went on reading the answer for {seconds(late_ms)} after its own client had left."
     return [lapse("kept-upstream-open", message, place)]
+
+
+def kept_open_among(recordings: Sequence[Recording]) -> list[Lapse]:
+    """The same for each call of a file that holds both sides, in the order in which they began."""
+    lapses = []
+    for index, recording in enumerate(recordings):
+        if (recording.end_ms or 0) < KEPT_OPEN_MS:
+            continue
+        earlier = recordings[max(0, index - MOST_CANDIDATES) : index]
+        if any(each.ending == "client" for each in earlier) and (downstream := other_side(recording, earlier)):
+            lapses += kept_open(recording, downstream, index + 1)
+    return lapses
 
 
 def _may_pass_on_nothing(upstream: Side, downstream: Side) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from ssetape.audit import answer, causes, notes, speed, timing, verdict
+from ssetape.audit import answer, causes, notes, sockets, speed, timing, verdict
 from ssetape.audit.answer import Choice, Outcome, ToolCall
 from ssetape.audit.reading import endpoint_dialect, likely_dialect
 from ssetape.audit.stream import Stream
@@ -98,6 +98,8 @@ def judge(stream: Stream) -> Audit:
         gave_up_after_ms = times.gave_up_after_ms
     lost_connection = recording.ending in ("close", "reset")
     result.broken = result.outcome in _BROKEN or lost_connection or gave_up_after_ms is not None
+    if result.outcome in ("interrupted", "cancelled") and sockets.ended_in_answer(recording):
+        result.broken = False  # one failure counts once
     if recording.delivered and verdict.was_never_asked(recording):
         # The app did not leave, so the outcome is what it got. That is our doing, and never counts as broken.
         result.outcome = _injected_outcome(recording.delivered)

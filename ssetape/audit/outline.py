@@ -6,18 +6,31 @@ It tells what the app got. Where a fault was injected, that is not what upstream
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from ssetape.audit.conduct import Answer, Lapse, Retries, ToolWatch, is_soon_after
-from ssetape.audit.judge import Audit, ToolCall, audit
+from ssetape.audit.conduct import Answer, Lapse, Retries, ToolWatch, is_soon_after, went_wrong
+from ssetape.audit.judge import Audit, Outcome, ToolCall, audit
 from ssetape.core.body import decoded
 from ssetape.core.compare import request_key, turn_key
+from ssetape.core.injected import actions
 from ssetape.core.recording import Recording, ToolResult, without
 from ssetape.core.words import clip, count
 
 REACH = 32  # how many requests after an answer may show what the app did about it
 _LONGEST_TEXT = 200
+
+
+class _Ending(NamedTuple):
+    outcome: Outcome
+    words: str
+
+
+_OWN_ENDINGS = {
+    "limit": _Ending("limited", "the provider's token-limit ending"),
+    "error": _Ending("failed", "the provider's error"),
+}
 
 
 class Attempt(Struct):
@@ -152,10 +165,25 @@ def _as_delivered(recording: Recording) -> Recording:
 def _audit(got: Recording) -> Audit:
     """An audit blames upstream, so the verdict on what a fault did is put in other words."""
     result = audit(got)
-    if got.delivered and not result.whole:
-        what = f"HTTP {got.status}" if got.delivered.status else f"{count(got.delivered.size, 'byte')} of the answer"
-        result.verdict = f"{result.outcome}: ssetape injected {got.injected}, so the app got {what}."
+    if not got.delivered:
+        return result
+    what = f"{count(got.delivered.size, 'byte')} of the answer"
+    if got.delivered.status:
+        what = f"HTTP {got.status}"
+    elif own_ending := _own_ending(got, result):
+        result.outcome, result.broken = own_ending.outcome, own_ending.outcome == "failed"
+        what += f", and then {own_ending.words}"
+    elif result.whole:
+        return result
+    result.verdict = f"{result.outcome}: ssetape injected {got.injected}, so the app got {what}."
     return result
+
+
+def _own_ending(got: Recording, result: Audit) -> _Ending | None:
+    """The provider's ending that a fault wrote after the bytes that are stored, unless those had failed already."""
+    if got.status is None or result.outcome in ("failed", "malformed"):
+        return None
+    return next((_OWN_ENDINGS[action] for action in actions(got.injected) if action in _OWN_ENDINGS), None)
 
 
 def _unix_time(stamp: str | None) -> float | None:
@@ -163,7 +191,7 @@ def _unix_time(stamp: str | None) -> float | None:
 
 
 def _answer(got: Recording, result: Audit, started_s: float | None) -> Answer:
-    answer = Answer(got.status, got.headers, whole=result.whole and not result.broken)
+    answer = Answer(got.status, got.headers, whole=not went_wrong(result.outcome, result.broken, got.injected))
     if started_s is not None and got.end_ms is not None:
         answer.head_s = started_s + (got.headers_ms or 0) / 1000
         answer.ended_s = started_s + got.end_ms / 1000

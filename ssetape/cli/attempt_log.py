@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from ssetape.audit.conduct import is_soon_after
+from ssetape.audit.conduct import is_soon_after, went_wrong
 from ssetape.cli.render import saved_line
 from ssetape.cli.terminal import dim
 from ssetape.core.words import local_time, seconds
@@ -27,14 +27,14 @@ class AttemptLog:
     def line(self, saved: Saved) -> str:
         text = saved_line(saved)
         before = self._failed.pop(saved.repeat_key, None)
-        went_wrong = saved.broken or saved.injected or saved.outcome == "cancelled"
-        if not (saved.started_at and (before or went_wrong)):
+        has_failed = went_wrong(saved.outcome, saved.broken, saved.injected)
+        if not (saved.started_at and (before or has_failed)):
             return text
         started_s = datetime.fromisoformat(saved.started_at).timestamp()
         attempt, note = 1, f"at {local_time(saved.started_at, 'milliseconds')}"
         if before and is_soon_after(before.started_s, before.ended_s, started_s):
             attempt = before.attempt + 1
             note = f"attempt {attempt} {note}, {seconds(max(0, started_s - before.ended_s) * 1000)} after the last"
-        if went_wrong:
+        if has_failed:
             self._failed[saved.repeat_key] = _Failed(attempt, started_s, started_s + (saved.took_ms or 0) / 1000)
         return f"{text} {dim(f'({note})')}"

@@ -67,15 +67,16 @@ class RecordLog:
 
 
 def _conduct(recorder: Recorder) -> list[Lapse]:
-    from ssetape.store import Store, runs
+    from ssetape.store import Store, hops, runs
 
     if recorder.run is None or recorder.lost:
         return []
     with Store(recorder.db, audits=False) as store:
         lapses = runs.conduct(store, recorder.run)
+        kept_open = hops.lapses_in_run(store, recorder.run)
     if lapses is None:
         recorder.log(f"too much went wrong to judge the app's conduct now; `ssetape show run:{recorder.run}` does")
-    return lapses or []
+    return (lapses or []) + kept_open
 
 
 def _what_to_add(recorder: Recorder) -> str:

@@ -34,11 +34,12 @@ def show_outline(source: str, recordings: "list[Recording]", db: str | None, as_
 
     from ssetape.api import sources
     from ssetape.api.repeat import replay_command
+    from ssetape.audit.hops import kept_open_among
     from ssetape.audit.judge import SOUND
     from ssetape.audit.outline import outline
     from ssetape.cli import run_page, terminal
     from ssetape.core.settings import Reading, arguments
-    from ssetape.store import Store, runs
+    from ssetape.store import Store, hops, runs
     from ssetape.system.shell import command_line
 
     run, name = outline(recordings), sources.lasting_name(source, recordings)
@@ -46,7 +47,9 @@ def show_outline(source: str, recordings: "list[Recording]", db: str | None, as_
     if sources.is_run(source):
         with Store(db) as store:
             row = runs.listing(store, run=recordings[0].run)[0]
+            run.conduct += hops.lapses_in_run(store, row["id"])
     else:
+        run.conduct += kept_open_among(recordings)
         match = "closest"
     if as_json:
         terminal.echo_json(row | asdict(run))

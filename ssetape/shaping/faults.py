@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ssetape.core import injected
 from ssetape.core.errors import TapeError, unknown
 from ssetape.core.words import parse_ms
 from ssetape.framing.base import Unwritable
@@ -36,9 +37,7 @@ class Fault:
     @property
     def spoils(self) -> bool:
         """Whether an app that meets it must ask again for its answer."""
-        if self.action == "limit":
-            return self.point.name == "mid-tool"
-        return self.action not in _ONLY_DELAY
+        return injected.spoils(self.text)
 
     @property
     def before_headers(self) -> bool:
@@ -61,7 +60,6 @@ class Fault:
 
 ACTIONS = (*actions.ACTIONS, "status")
 _BEFORE_HEADERS = ("end", "close", "reset", "goaway", "hang", "error", "stall", "status")
-_ONLY_DELAY = ("stall", "pings", "buffer")
 _DEFAULT_POINTS = {"status": "headers", "buffer": "start"}
 _GRAMMAR = re.compile(r"([^=@#]*)(?:=([^@#]*))?(?:@([^#]*))?(?:#(.*))?", re.DOTALL)
 

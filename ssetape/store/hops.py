@@ -6,7 +6,6 @@ from ssetape.core.recording import Recording
 from ssetape.store import runs
 from ssetape.store.database import Store
 
-MOST_CANDIDATES = 64  # on each side in time; each is read, and a server makes its call soon after it is called
 _ELSEWHERE = "SELECT other.id FROM recordings this, recordings other WHERE this.id = ? AND other.host != this.host"
 # These two only narrow the search, so each has a second to spare. A call that is still open counts as an hour long.
 _AROUND = f"""{_ELSEWHERE}
@@ -17,6 +16,14 @@ _AROUND = f"""{_ELSEWHERE}
 _WITHIN = f"""{_ELSEWHERE}
     AND other.started_at BETWEEN this.started_at
     AND strftime('%Y-%m-%dT%H:%M:%fZ', this.started_at, (coalesce(this.duration_ms / 1000, 3600) + 1) || ' seconds')
+"""
+_OUTLIVED_A_CLIENT = """
+    SELECT DISTINCT this.id FROM recordings gone CROSS JOIN recordings this
+    WHERE gone.started_at >= (
+        SELECT strftime('%Y-%m-%dT%H:%M:%fZ', min(started_at), '-1 hour') FROM recordings WHERE run = :run
+    ) AND gone.ending = 'client' AND gone.host != this.host AND this.started_at BETWEEN gone.started_at
+        AND strftime('%Y-%m-%dT%H:%M:%fZ', gone.started_at, (gone.duration_ms / 1000 + 1) || ' seconds')
+    AND +this.run = :run AND +this.id >= :first AND +this.id < :after AND this.duration_ms >= :least_ms ORDER BY this.id
 """
 
 
@@ -46,5 +53,12 @@ def lapses_of(store: Store, recording: Recording) -> list[Lapse]:
     return hops.kept_open(recording, downstream, place)
 
 
+def lapses_in_run(store: Store, run: int, ids: range = range(1 << 62)) -> list[Lapse]:
+    """The same for each of a run's calls with these ids. The other side is usually in another run."""
+    wanted = {"run": run, "first": ids.start, "after": ids.stop, "least_ms": KEPT_OPEN_MS}
+    found = store.connection.execute(_OUTLIVED_A_CLIENT, wanted).fetchall()
+    return [lapse for (number,) in found for lapse in lapses_of(store, store.load(number))]
+
+
 def _ids(store: Store, recording: Recording, query: str) -> list[int]:
-    return [number for (number,) in store.connection.execute(f"{query} LIMIT {MOST_CANDIDATES}", [recording.id])]
+    return [number for (number,) in store.connection.execute(f"{query} LIMIT {hops.MOST_CANDIDATES}", [recording.id])]

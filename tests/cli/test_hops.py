@@ -32,6 +32,9 @@ def test_one_side_may_be_a_file_of_several_and_show_reports_conduct():
     store(downstream(WORDS[:2], ending="client"), upstream(["Other", " words"]), upstream(gap_ms=1000))
     assert "B is req_2" in cli("diff", "req_0", "calls.jsonl").err
     assert [each["code"] for each in cli_json("show", "req_2")["conduct"]] == ["kept-upstream-open"]
+    for source in (["run:1"], ["calls.jsonl", "--outline"]):
+        found = cli_json("show", *source)["conduct"]
+        assert [(each["code"], each["place"]) for each in found] == [("kept-upstream-open", 3)]
     assert "no recording is the other side" in cli("diff", "req_1", status=2).err
     assert "holds 3 recordings" in cli("diff", "calls.jsonl", status=2).err
 

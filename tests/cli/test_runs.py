@@ -14,10 +14,11 @@ from click.testing import CliRunner
 from ssetape import Recorder, Replayer, TapeError
 from ssetape.api import sources
 from ssetape.cli import cli as commands
+from ssetape.cli.attempt_log import AttemptLog
 from ssetape.system.shell import command_line
 from tests import refund_agent
 from tests.replay.test_replayer import turn
-from tests.support import CUT, OVERLOADED, WEATHER, call, cli, response, sample, streamed
+from tests.support import CUT, OVERLOADED, WEATHER, call, cli, eventually, response, sample, streamed
 
 A_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{3})?[+-]\d\d:\d\d"
 RAN = [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "done"}]
@@ -187,3 +188,28 @@ def test_an_exported_run_replays_as_the_run_does(three_runs, source, match):
     ask = "import os, ssetape; ssetape.fetch(os.environ['SSETAPE_URL'] + '/v1/messages', body=b'[1]')"
     said = cli("replay", source, "--speed", "max", "--", sys.executable, "-c", ask, status=int(match == "request")).err
     assert f"match: {match}" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "outcome", "is_retry"),
+    [
+        ({"fault": "limit@mid-text#1"}, "limited", False),
+        ({"fault": "limit@mid-tool#1"}, "limited", True),
+        ({"fault": "error@mid-text#1"}, "failed", True),
+        ({"fault": "error@headers#1"}, "failed", True),
+        ({"fault": ["stall=1ms@start", "end@mid-text#1"]}, "interrupted", True),
+        ({"fault": "drop#1,3"}, "complete", True),
+        ({"fault": "stall=1ms", "split": 500}, "complete", False),
+    ],
+    ids=str,
+)
+def test_every_view_agrees_on_what_a_live_fault_did(proxied, options, outcome, is_retry):
+    log, lines = AttemptLog(), []
+    _, recorder = proxied(streamed(*sample().chunks), on_saved=lambda saved: lines.append(log.line(saved)), **options)
+    for number in (1, 2):
+        call(recorder.url)
+        eventually(lambda: len(lines) == number)  # noqa: B023
+    shown = as_json("show", "run:1", "--db", recorder.db)
+    assert shown["calls"][0]["attempts"][0]["outcome"] == outcome
+    assert (shown["first_broken"] == 1) == (outcome in ("failed", "interrupted"))
+    assert (len(shown["calls"]) == 1, shown["retries"] == 1, "attempt 2" in lines[1]) == (is_retry,) * 3

@@ -144,9 +144,24 @@ def test_a_socket_that_ends_in_mid_answer(proxied_socket, ending, stored, said):
     assert (own.ending, turn.ending, own.turn.socket) == (stored, stored, turn.turn.socket)
     assert (recorder.audits[1].outcome, recorder.audits[1].text) == ("interrupted", "ab")
     assert said in recorder.audits[1].verdict and "no response.completed" in recorder.audits[1].verdict
+    assert [each.broken for each in recorder.audits] == [False, True], "one failure counts once"
     for source in ([own, turn], turn):
         with Replayer(source, speed="max") as replayer:
             assert talk(replayer) == expected
+
+
+def test_a_socket_that_dies_between_answers_is_the_broken_one(proxied_socket):
+    def answer(connection):
+        connection.recv()
+        send_all(connection, responses_events(["a"]))
+        end_by(connection, "close")
+
+    recorder = proxied_socket(answer)
+    with open_socket(recorder, "/v1/responses") as client:
+        ask(client)
+        rest_of(client)
+    recorded(recorder, 2)
+    assert [each.broken for each in recorder.audits] == [True, False]
 
 
 ACCEPTED = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
