@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ssetape.audit.conduct import Answer, arrived_whole
@@ -17,7 +18,7 @@ from ssetape.net.call import Call
 from ssetape.net.listen import is_loopback
 from ssetape.net.sender import play
 from ssetape.replay.library import Library
-from ssetape.replay.match import Choice, Miss
+from ssetape.replay.match import Choice, Matcher, Miss
 from ssetape.replay.received import Delivery, Received, text_header
 from ssetape.replay.session import Session, Sessions
 from ssetape.shaping.options import Options
@@ -142,7 +143,7 @@ class Player:
         options = self.options.for_request(call.headers).at(received.time)
         received.aimed = options.faults
         session = self._sessions.of(received.tag, text_header(call, "x-ssetape-source"))
-        session.requests += 1
+        session.begin_request()
         received.conduct += session.tools.judge(request, session.requests)
         choice = session.resumptions.retrieved(request, self.library) or session.matcher.choose(request, received.tag)
         self._describe(received, choice, session)
@@ -154,17 +155,16 @@ class Player:
                 raise TapeError(f"fault {fault.text!r} has no place in recording {recording.label}: {why}")
 
         delivery = Delivery(recording, served)
-        damage = _damage(delivery)
-        if damage.is_owed and choice.call.declines > MOST_DECLINES:
+        if choice.call.declines > MOST_DECLINES and _damage(recording, served).is_owed:
             received.note = f"the app has declined this broken answer {MOST_DECLINES} times, and it will stay broken"
             return _Serving(refusal(400, "stays_broken", received.note))
-        session.matcher.served(choice, replaced=served.replaced, broken=damage.is_owed, tool_call_ids=damage.call_ids)
         session.tools.answered(request, session.requests, lambda: delivery.audit().tool_calls)
-        choice.call.retries.answer = _answer(call, served.plan, received.time.timestamp(), damage.broken)
+        answer = choice.call.retries.answer = _answer(call, served.plan, received.time.timestamp())
+        session.note_damage = partial(_note_damage, session.matcher, choice, delivery, answer)
         self.played.add(choice.index)
         received.delivery = delivery
         _hide_from_other_sites(call)
-        return _Serving(served.plan, choice.call.retries.answer)
+        return _Serving(served.plan, answer)
 
     def _describe(self, received: Received, choice: Choice, session: Session) -> None:
         received.attempt = choice.call.attempts
@@ -237,22 +237,29 @@ class _Damage(NamedTuple):
     call_ids: Sequence[str] = ()  # of the tool calls that the client has any part of
 
 
-def _damage(delivery: Delivery) -> _Damage:
-    if not delivery.served.fired:
-        return _Damage()  # and the first byte need not wait for an audit
-    result = delivery.audit()
+def _note_damage(matcher: Matcher, choice: Choice, delivery: Delivery, answer: Answer) -> None:
+    served = delivery.served
+    damage = _damage(delivery.recording, served)
+    matcher.served(choice, replaced=served.replaced, broken=damage.is_owed, tool_call_ids=damage.call_ids)
+    answer.whole = answer.whole and not damage.broken
+
+
+def _damage(recording: Recording, served: Replay) -> _Damage:
+    if not served.fired:
+        return _Damage()
+    result = served.audit(recording)
     has_cut_call = not all(map(arrived_whole, result.tool_calls))
     return _Damage(not result.whole, not result.whole or has_cut_call, [call.id for call in result.tool_calls])
 
 
-def _answer(call: Call, plan: Plan, started_s: float, broken: bool) -> Answer:
+def _answer(call: Call, plan: Plan, started_s: float) -> Answer:
     """With the times that are planned, as a retry may come before the real end is seen."""
     status, headers = None, []
     if plan.head:
         status, headers = plan.head.status, plan.head.headers
     if call.protocol == "WebSocket":
         headers = []  # a turn has none, so the app was told no Retry-After
-    whole = not broken and plan.finish == "clean" and (status or 0) < 400
+    whole = plan.finish == "clean" and (status or 0) < 400
     return Answer(status, headers, whole, started_s + plan.head_ms / 1000, started_s + plan.end_ms / 1000)
 
 

@@ -4,7 +4,7 @@ Requests with one `X-Ssetape-Tag` and one `X-Ssetape-Source` are a session, whic
 as if it were alone. So each test of a suite meets the first attempt's fault, and a run from its start.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -29,6 +29,14 @@ class Session:
     tools: ToolWatch = field(default_factory=ToolWatch)
     resumptions: Resumptions = field(default_factory=Resumptions)
     requests: int = 0
+    # Notes what a fault did to the last answer. That takes an audit, and only a further request needs to know.
+    note_damage: Callable[[], None] | None = None
+
+    def begin_request(self) -> None:
+        note_damage, self.note_damage = self.note_damage, None
+        if note_damage:
+            note_damage()
+        self.requests += 1
 
     def place_of(self, index: int) -> int:
         """Which of its recordings this is, from 1."""
