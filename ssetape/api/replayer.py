@@ -47,9 +47,13 @@ class Replayer(Service):
         on_request: Callable[[Received], None] | None = None,
         match_one: str = "request",
         match_file: str = "request",
+        library: Library | None = None,
         **settings: Unpack[_Keywords],
     ) -> None:
-        """The default way to match is `match_one` for one recording, and `match_file` for a file of several."""
+        """The default way to match is `match_one` for one recording, and `match_file` for a file of several.
+
+        `library` holds the sources' recordings, where replayers that run in turn share the work of reading them.
+        """
         super().__init__(settings, ReplayerSettings)
         record_missing, upstream = settings.get("record_missing", False), settings.get("upstream")
         if upstream and not record_missing:
@@ -61,7 +65,9 @@ class Replayer(Service):
         self._recorded: list[Recording] = []
         self._has_unread = False
         self._whole: set[tuple[int | None, str]] = set()  # ids and request ids
-        if self._fixture and not self._fixture.exists():
+        if library:
+            self._library = library
+        elif self._fixture and not self._fixture.exists():
             self._library = Library([])
         elif source:
             self._library = _library_of(named, settings.get("db"), self._dialect)

@@ -9,6 +9,7 @@ import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property, partial
 from typing import cast
+from weakref import WeakSet
 
 from ssetape.core.recording import Head, Headers
 from ssetape.core.words import clip
@@ -60,7 +61,10 @@ class Server:
     def __init__(self, listener: socket.socket, handler: Handler, cors: Sequence[str] = ()) -> None:
         self.as_proxy: Handler | None = None  # takes what clients send to their HTTPS_PROXY
         self.tls_for: Callable[[str], ssl.SSLContext] | None = None  # gives a context that clients trust for a host
-        self._listener, self._handler = listener, handler
+        self.handler = handler
+        self.has_proxied = False
+        self._listener = listener
+        self._adopted: WeakSet[asyncio.Transport] = WeakSet()
         self._cors = [origin.rstrip("/") for origin in cors]
         # Beyond loopback the server has names that it cannot know, such as a container's.
         self._any_host = not is_loopback(listener.getsockname()[0])
@@ -78,12 +82,20 @@ class Server:
             context = None
             if self.tls_for and await opens_with_tls(connection):
                 context = self.tls_for(connection.getsockname()[0])
-            await asyncio.get_running_loop().connect_accepted_socket(self._own_protocols, connection, ssl=context)
+            loop = asyncio.get_running_loop()
+            transport, _ = await loop.connect_accepted_socket(self._own_protocols, connection, ssl=context)
+            self._adopted.add(transport)
         except OSError:  # the client has left already
             connection.close()
         except asyncio.CancelledError:
             connection.close()
             raise
+
+    async def hang_up(self) -> None:
+        """Close every connection that was meant for this server itself, and go on listening."""
+        for transport in list(self._adopted):
+            transport.abort()
+        await asyncio.sleep(0)  # the sockets are closed on the loop's next turn
 
     @cached_property
     def _own_protocols(self) -> Protocols:
@@ -101,6 +113,7 @@ class Server:
 
     def _serve_http1(self, call: Call) -> Awaitable[None]:
         if self.as_proxy and _is_for_https_proxy(call):
+            self.has_proxied = True
             return self.as_proxy(call)
         return self.serve(call)
 
@@ -108,7 +121,7 @@ class Server:
         if answer := self._screen(call):
             await play(call, answer)
         else:
-            await self._handler(call)
+            await self.handler(call)
 
     def _screen(self, call: Call) -> Plan | None:
         """The answer to a request that must not reach the handler."""

@@ -11,12 +11,15 @@ import pytest
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from ssetape.testing.handover import Handover
     from ssetape.testing.kept_ports import KeptPorts
-    from ssetape.testing.tape import Marker, Tape
+    from ssetape.testing.marker import Marker
+    from ssetape.testing.tape import Tape
 
 _TAPE: pytest.StashKey[Tape] = pytest.StashKey()
 _PASSED = pytest.StashKey[bool]()
 _PORTS: pytest.StashKey[KeptPorts] = pytest.StashKey()
+_SWEEP: pytest.StashKey[Handover] = pytest.StashKey()  # the one that is under way
 _HANDS_OVER = pytest.StashKey[bool]()
 _REACHED = "ssetape_reached"  # an attribute of a report, which is how it gets from an xdist worker to the terminal
 
@@ -54,6 +57,30 @@ def pytest_runtest_teardown(item: pytest.Item, nextitem: pytest.Item | None) -> 
     """Where the next tape follows with no other fixture's code between, its port needs no stand-in."""
     if _TAPE in item.stash and nextitem and nextitem.parent is item.parent:
         item.stash[_HANDS_OVER] = nextitem.get_closest_marker("tape") is not None
+    if not (nextitem and _function_of(nextitem) == _function_of(item)):
+        _end_sweep(item.config)
+
+
+def _function_of(item: pytest.Item) -> object:
+    return item.parent, getattr(item, "originalname", None)
+
+
+def _sweep(mark: pytest.Mark, item: pytest.Item) -> Handover:
+    from ssetape.testing.handover import Handover
+
+    if _SWEEP not in item.config.stash:
+        item.config.stash[_SWEEP] = Handover(_read(mark, item), _ports(item.config))
+    return item.config.stash[_SWEEP]
+
+
+def _end_sweep(config: pytest.Config) -> None:
+    if _SWEEP in config.stash:
+        config.stash[_SWEEP].close()
+        del config.stash[_SWEEP]
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    _end_sweep(session.config)
 
 
 def _tape_first(fixtures: list[str]) -> list[str]:
@@ -62,7 +89,7 @@ def _tape_first(fixtures: list[str]) -> list[str]:
 
 
 def _read(marker: pytest.Mark, test: pytest.Item) -> Marker:
-    from ssetape.testing.tape import Marker
+    from ssetape.testing.marker import Marker
 
     return Marker(test.path.parent, marker.args, marker.kwargs)
 
@@ -95,13 +122,19 @@ def _serve(request: pytest.FixtureRequest, stack: ExitStack) -> Tape:
         raise TapeError('the tape fixture needs a marker, as in @pytest.mark.tape("tapes/answer.jsonl")')
     if mark.kwargs.get("sweep") and not hasattr(request, "param"):
         raise TapeError("a sweep makes many tests of one function, so it cannot mark a parameter or a TestCase")
-    marker = _read(mark, request.node)
+    case = getattr(request, "param", None)
+    sweep = _sweep(mark, request.node) if case else None
+    marker = sweep.marker if sweep else _read(mark, request.node)
     if request.config.getoption("--tape-record") and stack.enter_context(marker.turn_to_record(_run_folder(request))):
         served = marker.recorder()
     else:
-        served = marker.tape(getattr(request, "param", None))
-    _ports(request.config).start(served, request.node.nodeid)
-    stack.callback(served.stop)
+        served = marker.tape(case)
+    if sweep:
+        sweep.start(served, request.node.nodeid)
+        stack.callback(sweep.end, served)
+    else:
+        _ports(request.config).start(served, request.node.nodeid)
+        stack.callback(served.stop)
     return served
 
 

@@ -1,11 +1,8 @@
 """What the pytest plugin gives a test: a Replayer that knows the right answer."""
 
-import os
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import lru_cache
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -17,14 +14,12 @@ from ssetape.audit.conduct import Lapse
 from ssetape.audit.judge import Audit, audit
 from ssetape.core.errors import TapeError
 from ssetape.core.recording import Recording
-from ssetape.core.settings import Sweeping, among
-from ssetape.core.words import parse_ms
 from ssetape.proxy.routes import Upstream
-from ssetape.replay.run_sweep import RunCase, derive_run, final_answer
+from ssetape.replay.run_sweep import final_answer
+from ssetape.replay.sweep import Case
 from ssetape.shaping.planner import Planner
 from ssetape.system.paths import shown
 from ssetape.testing.causes import CAUSES, WARNINGS
-from ssetape.testing.new_fixtures import turn_to_record
 
 if TYPE_CHECKING:
     import pytest
@@ -37,7 +32,7 @@ class Tape(Replayer):
         recordings: list[Recording] | None,
         patience_s: float | None = None,
         *,
-        is_swept: bool = False,
+        case: Case | None = None,
         **options: Any,
     ) -> None:
         """With no `recordings`, it records them. A client that is still there after `patience_s` is cut off."""
@@ -49,7 +44,7 @@ class Tape(Replayer):
             options.pop("upstream", None)
         super().__init__(recordings or paths, **options)
         self._paths, self._recordings = paths, recordings
-        self._is_swept = is_swept
+        self._case, self._options_of_case = case, self.options
         self._overdue = False
         self._timer = threading.Timer(patience_s, self._give_up) if patience_s else None
 
@@ -78,15 +73,45 @@ class Tape(Replayer):
     @property
     def whole(self) -> bool:
         """Whether the answer arrives whole, once any faults for the first attempts are past."""
+        if self._case and self.options is self._options_of_case:
+            return self._case.expect == "whole"
         if not (self._recordings or self.requests):
             return not self.options.lasting().faults
         return Planner(self.recording).replay(self.options.lasting()).audit(self.recording).whole
 
     def start(self) -> Self:
         super().start()
+        self._start_timer()
+        return self
+
+    def _start_timer(self) -> None:
         if self._timer:
             self._timer.start()
-        return self
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
+
+    def rest(self) -> bool:
+        """End the test's connections, and say whether the server is fit for another tape to take over.
+
+        An interceptor remembers its clients, so one that has met any is not.
+        """
+        self._stop_timer()
+        if not (self._loop and self._reach) or self._records or self._reach.server.has_proxied:
+            return False
+        self._run(self._reach.server.hang_up())
+        return not (self.reached or self.refusal or self._reach.server.has_proxied)
+
+    def take_over(self, resting: "Tape") -> None:
+        """Start on the server of a tape with the same recordings, and the same settings but for its faults."""
+        assert resting._reach is not None
+        self._url, self._thread, self._reach = resting._url, resting._thread, resting._reach
+        self._loop, resting._loop = resting._loop, None
+        self._cleanup = resting._cleanup.pop_all()
+        self._reach.server.handler = self._handle
+        self._start_timer()
 
     @property
     def port(self) -> int:
@@ -128,17 +153,19 @@ class Tape(Replayer):
                 Guard(self.url, self._interceptor, self._thread).install(monkeypatch)
 
     def stop(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer.join()
-        super().stop()
+        self._stop_timer()
+        self._stop_serving()
         if self._scratch:
             self._read_recorded()
             self._scratch.cleanup()
 
     def _give_up(self) -> None:
         self._overdue = True
+        self._stop_serving()
+
+    def _stop_serving(self) -> None:
         super().stop()
+        self._loop = None  # a server that was taken over clears it only on the tape that started it
 
     def problem(self, passed: bool = True) -> str | None:
         """Why a test that used this tape proves nothing, if so. One that failed is told only what may explain that."""
@@ -158,7 +185,7 @@ class Tape(Replayer):
 
     def _fails_the_test(self, lapse: Lapse) -> bool:
         """Outside a sweep, a test may mean to show the lapse."""
-        return self._is_swept and lapse.severity == "error"
+        return self._case is not None and lapse.severity == "error"
 
     def warn_of_conduct(self) -> None:
         """The words are the same in each test, so that pytest groups them."""
@@ -177,70 +204,3 @@ class Tape(Replayer):
             lines.append(unplayed)
         repeat = replay_command(list(map(shown, self._paths)), self.settings | {"match": self.match, "db": None})
         return "\n".join([*(lines or ["no request came"]), f"repeat: {repeat}"])
-
-
-@lru_cache(maxsize=32)
-def _load(path: Path, dialect: str | None, changed_ns: int) -> list[Recording]:
-    return sources.load(path, dialect=dialect)
-
-
-class Marker:
-    """The arguments of `pytest.mark.tape`."""
-
-    def __init__(self, folder: Path, paths: Sequence[str | os.PathLike[str]], options: Mapping[str, Any]) -> None:
-        self._paths = [folder / path for path in paths]
-        self._sweeps = options.get("sweep", False)
-        self._sweep = among(options, Sweeping)
-        own = {"sweep", *Sweeping.__annotations__}
-        self._options: dict[str, Any] = {"speed": "max"} | {
-            name: value for name, value in options.items() if name not in own
-        }
-
-    def _recordings(self) -> list[Recording]:
-        if not self._paths:
-            raise TapeError('the marker needs a file, as in @pytest.mark.tape("tapes/answer.jsonl")')
-        for path in self._paths:
-            if not path.exists():
-                raise TapeError(f"there is no file {shown(path)}; `pytest --tape-record` records it")
-        dialect = self._options.get("dialect")
-        return [each for path in self._paths for each in _load(path, dialect, path.stat().st_mtime_ns)]
-
-    def _derive(self) -> list[RunCase]:
-        if clash := self._options.keys() & {"fault", "split", "restyle"}:
-            raise TapeError(f"a sweep sets {min(clash)} itself")
-        sweep = derive_run(self._recordings(), self._options.get("at"), **self._sweep)
-        if sweep.doubt:
-            warnings.warn(f"ssetape: {self._paths[0].name}: {sweep.doubt}", stacklevel=1)
-        return sweep.cases
-
-    def cases(self) -> Sequence[RunCase | None]:
-        """A sweep's cases. Where there can be none, one test runs, to record or to say why."""
-        try:
-            return self._derive()
-        except TapeError:
-            return [None]
-
-    def turn_to_record(self, notes: Path) -> AbstractContextManager[bool]:
-        """Whether, under --tape-record, this test records. Tests that share a new fixture each add their requests."""
-        if len(self._paths) != 1:
-            return nullcontext(False)
-        by_request = not self._sweeps and self._options.get("match", "request") == "request"
-        return turn_to_record(notes, self._paths[0], adds=by_request)
-
-    def recorder(self) -> Tape:
-        if self._paths[0].suffix != ".jsonl":
-            raise TapeError(f"--tape-record writes fixtures, so {self._paths[0].name} must end in .jsonl")
-        return Tape(self._paths, None, **self._options)
-
-    def tape(self, case: RunCase | None) -> Tape:
-        if case is None:
-            if self._sweeps:
-                self._derive()
-            return Tape(self._paths, self._recordings(), **self._options)
-        options = self._options | {"at": None} | case.settings
-        if not case.alone:
-            options.setdefault("match", "closest")
-        patience_s = None
-        if case.case.hangs:
-            patience_s = 3 * parse_ms(self._sweep["deadline"], "s") / 1000 + 5
-        return Tape(self._paths, self._recordings(), patience_s, is_swept=True, **options)
