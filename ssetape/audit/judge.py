@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from ssetape.audit import answer, causes, notes, sockets, speed, timing, verdict
+from ssetape.audit import answer, causes, notes, salvage, sockets, speed, timing, verdict
 from ssetape.audit.answer import Choice, Outcome, ToolCall
 from ssetape.audit.reading import endpoint_dialect, likely_dialect
 from ssetape.audit.stream import Stream
@@ -83,6 +83,8 @@ def judge(stream: Stream) -> Audit:
     recording, reader = stream.recording, stream.reader
     result = Audit(event_count=len(stream.events), duration_ms=recording.end_ms)
     _read_body(stream, result)
+    if start := salvage.start_of_answer(stream):
+        result.dialect, result.text, result.reasoning = start
     if (recording.status or 0) >= 400 and not reader.error:
         reader.error = notes.error_in_body(stream)
     elif recording.ending == "unreachable":

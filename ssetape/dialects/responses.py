@@ -106,7 +106,7 @@ class Responses(OpenAI):
         self.identify(payload.get("id"), payload.get("model"))
         if status in _IN_BACKGROUND:
             self.draft.other_output = True  # it is asked for again
-        kinds = [self._item(index, item, done=True) for index, item in enumerate(as_objects(payload["output"]))]
+        kinds = [self._item(index, item, done=True) for index, item in enumerate(as_objects(payload.get("output")))]
         return weightiest([*kinds, self._end(status, payload)])
 
     def _count(self, sequence: int | None) -> None:
