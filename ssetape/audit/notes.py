@@ -8,8 +8,9 @@ import msgspec
 from ssetape import framing
 from ssetape.audit.reading import endpoint_dialect
 from ssetape.audit.stream import Stream
-from ssetape.core import jsonish
+from ssetape.core import charsets, jsonish
 from ssetape.core.jsonish import as_text
+from ssetape.core.recording import header
 from ssetape.core.words import clip
 from ssetape.dialects.answer import ServerError
 from ssetape.framing.base import BOM
@@ -66,11 +67,20 @@ def _is_report(stream: Stream, document: dict[str, Any]) -> bool:
 
 def error_in_body(stream: Stream) -> ServerError:
     """What a response with an error status says."""
-    data = stream.body.data
+    data = _as_utf8(stream)
     try:
         return ServerError.of(jsonish.loads(data.removeprefix(BOM)))
     except ValueError:
         return ServerError(None, _page_title(data) or stream.recording.reason or "no body")
+
+
+def _as_utf8(stream: Stream) -> bytes:
+    """Servers often name Latin-1 for what is UTF-8, so the header counts only where the bytes are not."""
+    data = stream.body.data
+    names = charsets.sniffed(data)
+    if not names and charsets.to_utf8(data, "utf-8") != data:
+        names = charsets.declared(header(stream.recording.headers, "content-type"))
+    return charsets.to_utf8(data, names[0]) if names else data
 
 
 def _page_title(data: bytes) -> str:

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from ssetape.audit.judge import audit
 from ssetape.core.recording import Recording, Request
 from ssetape.core.redact import Redactor, redact
 from tests.core.test_masking import JSON, KEY, OWN, SSE, Reply, masked, stars, websocket
@@ -110,3 +111,10 @@ def test_redacting_twice_changes_nothing():
     once = body_of(recording)
     Redactor().whole(recording)
     assert body_of(recording) == once == error(stars(KEY)).encode("utf-16")
+
+
+@pytest.mark.parametrize(("charset", "label"), [("utf-16", "utf-8"), ("latin-1", "latin-1"), ("utf-8", "latin-1")])
+def test_an_error_is_quoted_as_it_reads(charset, label):
+    head = [("content-type", f"{JSON}; charset={label}")]
+    recording = Recording(status=400, headers=head, chunks=['{"error": "zu groß"}'.encode(charset)], ending="clean")
+    assert audit(recording).verdict.endswith("HTTP 400: zu groß.")

@@ -12,7 +12,7 @@ Invariants:
 
 `names` and `shapes` say what a secret is, `known` remembers those of one exchange, and `scan` finds the others.
 `urls`, `headers` and `uploads` read a request. `bodies` cuts a reply where `layouts` allows, and `scrub` masks each
-piece, by what `places` says of each find. `charsets` lets it read text that is not UTF-8.
+piece, by what `places` says of each find.
 """
 
 import re

@@ -13,9 +13,10 @@ from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
+from ssetape.core import charsets
 from ssetape.core.body import Decoder, Undecodable, codings, decoded
 from ssetape.core.recording import Recording, header, without
-from ssetape.core.redact import aws, charsets, layouts, websocket
+from ssetape.core.redact import aws, layouts, websocket
 from ssetape.core.redact.layouts import Layout
 from ssetape.core.redact.scrub import Scrubber
 

@@ -5,8 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from ssetape.core import jsonish
-from ssetape.core.redact import charsets
+from ssetape.core import charsets, jsonish
 from ssetape.core.redact.known import Find, Known, Reach
 from ssetape.core.redact.layouts import Layout
 from ssetape.core.redact.places import Locator, Place, Zone, closing_bracket

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_plus
 
-from ssetape.core import jsonish
+from ssetape.core import charsets, jsonish
 from ssetape.core.body import Decoder, Undecodable, codings
 from ssetape.core.fingerprint import MAX_PARSED_BYTES, MESSAGE_FIELDS
 from ssetape.core.recording import Request, header
-from ssetape.core.redact import charsets, names, shapes
+from ssetape.core.redact import names, shapes
 from ssetape.core.redact.headers import echoes_of_unknown
 from ssetape.core.redact.known import SHORTEST, Known, Reach, echoes_of_parts
 from ssetape.core.redact.names import Field

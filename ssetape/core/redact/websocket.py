@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ssetape.core import jsonish
-from ssetape.core.redact import charsets, layouts
+from ssetape.core import charsets, jsonish
+from ssetape.core.redact import layouts
 from ssetape.core.redact.scrub import Scrubber
 
 _BINARY, _CLOSE = 0x2, 0x8

@@ -1,4 +1,4 @@
-"""Masks text that is not UTF-8, where it stands. The rules read a UTF-8 copy, and each change is carried back.
+"""Text that is not UTF-8. It is read as a UTF-8 copy, and to mask it, each change to that is carried back.
 
 - The bytes keep their length and their character set, so what a client could decode before, it still can.
 - A head may name a wrong character set, so this is done as well as the masking of the bytes as they are.
