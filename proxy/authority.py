@@ -65,6 +65,8 @@ class Authority:
         if host not in self._contexts:
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             context.set_alpn_protocols(["h2", "http/1.1"])
+            # Every client has this curve. With X25519, OpenSSL 3.0 holds all streams up for over a millisecond.
+            context.set_ecdh_curve("prime256v1")
             self._ca.issue_cert(host).configure_cert(context)
             self._contexts[host] = context
         return self._contexts[host]
