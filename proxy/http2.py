@@ -13,7 +13,7 @@ from h2 import events
 from msgspec.structs import replace
 
 from ssetape.core.codes import CANCEL, NO_ERROR
-from ssetape.core.recording import Connection, EndFrame, Head, Headers, header, without
+from ssetape.core.recording import Connection, EndFrame, Head, Headers, has_body, header, without
 from ssetape.net.http2 import Http2Server
 from ssetape.net.streams import Multiplexer, Stream, from_fields, to_fields
 from ssetape.proxy.links import Link
@@ -38,6 +38,7 @@ class Http2Relay(Relay, Stream):
         self._trailers: Headers | None = None
 
     def begin(self, request: Outgoing, body: bytes | None) -> None:
+        self._method = request.method
         pseudo = [
             (":method", request.method),
             (":scheme", "https" if self.connection.link.tls else "http"),
@@ -65,12 +66,11 @@ class Http2Relay(Relay, Stream):
         return all_sent
 
     def on_event(self, event: events.Event) -> None:
-        tap = self._tap
-        if tap.ended:
+        if not self._note_arrival():
             return
-        tap.now_us = (self.connection.arrived_ns - tap.started_ns) // 1000
         if isinstance(event, events.DataReceived):
-            self._take_data(event)
+            self._withheld_bytes += event.flow_controlled_length - len(event.data)
+            self.on_plain_data(event.data)
         elif isinstance(event, events.ResponseReceived | events.InformationalResponseReceived):
             self._take_head(event)
         elif isinstance(event, events.TrailersReceived):
@@ -80,10 +80,16 @@ class Http2Relay(Relay, Stream):
         elif isinstance(event, events.StreamReset):
             self._end(Result("reset", EndFrame(kind="RST_STREAM", side="upstream", code=int(event.error_code))))
 
-    def _take_data(self, event: events.DataReceived) -> None:
-        if event.data:
-            self.on_body(event.data)
-        self._withheld_bytes += event.flow_controlled_length
+    def _note_arrival(self) -> bool:
+        """Returns whether the exchange still takes any."""
+        tap = self._tap
+        tap.now_us = (self.connection.arrived_ns - tap.started_ns) // 1000
+        return not tap.ended
+
+    def on_plain_data(self, data: bytes) -> None:
+        if data and self._note_arrival():
+            self.on_body(data)
+        self._withheld_bytes += len(data)
         if self._withheld_bytes >= CHECK_EVERY_BYTES and not self._paused:
             self._check_backlog()
 
@@ -93,6 +99,7 @@ class Http2Relay(Relay, Stream):
         if not (len(status) == 3 and status.isdecimal()):
             self.fail(Result("close"), "upstream's answer has no status")
         elif isinstance(event, events.ResponseReceived):
+            self.takes_plain_data = has_body(self._method, int(status)) and not header(headers, "content-length")
             self._answered(Head(int(status), "", headers))
         else:
             self._outlet.interim(Head(int(status), "", headers))

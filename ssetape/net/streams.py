@@ -8,9 +8,12 @@ h2 keeps the protocol's state. These rules are added to it:
   being read stops its own sender, and no other.
 - h2 gets one frame at a time, so a bad frame costs none of the frames before it.
 - h2 never sees a GOAWAY. It would take one as the end of every stream, though those below its last id go on.
+- A DATA frame in the middle of a body changes no state but the windows, and would cost more in h2 than all the rest
+  of a relay. So these go past it, both ways, and the windows are kept true here.
 """
 
 import asyncio
+import struct
 from collections import deque
 from typing import Literal, cast
 
@@ -19,7 +22,7 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes, Settings
-from hyperframe.frame import GoAwayFrame
+from hyperframe.frame import DataFrame, GoAwayFrame, WindowUpdateFrame
 
 from ssetape.core.recording import HOP_BY_HOP, EndFrame, Headers
 
@@ -29,7 +32,8 @@ MAX_STREAMS = 10_000
 _CONNECTION_WINDOW_BYTES = 16 << 20
 _CREDIT_BYTES = 1 << 18  # a window is given back in steps of this size
 _MAX_HEADERS_BYTES = 1 << 20
-_FRAME_HEADER_BYTES = 9
+_MAX_FRAME_BYTES = 1 << 14  # the protocol's default, which we never raise
+_FRAME_HEADER = struct.Struct(">IBI")  # the length with the type as its last byte, the flags, and the stream
 _HTTP1_ONLY = HOP_BY_HOP - {"te"} | {"transfer-encoding"}
 _UNBROKEN = str.maketrans("\r\n\0", "   ")
 
@@ -55,6 +59,27 @@ def from_fields(fields: Fields) -> tuple[dict[str, str], Headers]:
     return pseudo, [pair for pair in headers if pair[0] not in pseudo]
 
 
+class _Window:
+    """Gives back, in steps, what the peer has used of a window. That of the connection has the number 0."""
+
+    def __init__(self, connection: "Multiplexer", number: int) -> None:
+        self.past_h2_bytes = 0  # h2 has not taken these off its own count, so it must not add them again
+        self._connection, self._number = connection, number
+        self._owed_bytes = 0
+
+    def credit(self, size: int) -> None:
+        self._owed_bytes += size
+        if self._owed_bytes < _CREDIT_BYTES:
+            return
+        connection, owed, self._owed_bytes = self._connection, self._owed_bytes, 0
+        if past_h2 := min(owed, self.past_h2_bytes):
+            self.past_h2_bytes -= past_h2
+            connection.queue(WindowUpdateFrame(self._number, past_h2).serialize())
+        if owed > past_h2:
+            connection.h2.increment_flow_control_window(owed - past_h2, self._number or None)
+        connection.flush_soon()
+
+
 class Stream:
     def __init__(self, connection: "Multiplexer", number: int) -> None:
         self.connection, self.number = connection, number
@@ -63,10 +88,14 @@ class Stream:
         self.flushed.set()
         self.closed_for_sending = False
         self._queue: deque[Fields | bytes | memoryview] = deque()
-        self._owed_bytes = 0
+        self.window = _Window(connection, number)
+        self.takes_plain_data = False  # its body has begun, and has no stated length for h2 to check
         connection.streams[number] = self
 
     def on_event(self, event: events.Event) -> None:
+        raise NotImplementedError
+
+    def on_plain_data(self, data: bytes) -> None:
         raise NotImplementedError
 
     def put(self, item: Fields | bytes) -> None:
@@ -74,7 +103,13 @@ class Stream:
         if self.closed_for_sending:
             return
         if isinstance(item, bytes):
+            if not self._queue and 0 < len(item) <= self.connection.room(self.number):
+                self.connection.queue_data(self.number, item)
+                return
             self.queued_bytes += len(item)
+        self._enqueue(item)
+
+    def _enqueue(self, item: Fields | bytes) -> None:
         self._queue.append(item)
         self.flushed.clear()
         self.connection.flush_soon(self)
@@ -83,8 +118,8 @@ class Stream:
         """Queue END_STREAM. It goes on the last frame that is still waiting, as gRPC's errors need."""
         if trailers:
             self.put(to_fields(trailers))
-        elif not self._queue:
-            self.put(b"")
+        elif not (self._queue or self.closed_for_sending):
+            self._enqueue(b"")
         self.closed_for_sending = True
 
     def pump(self) -> bool:
@@ -95,7 +130,7 @@ class Stream:
             is_last = self.closed_for_sending and len(queue) == 1
             if isinstance(item, list):
                 h2.send_headers(self.number, item, end_stream=is_last)
-            elif len(item) <= (room := self._room()):
+            elif len(item) <= (room := max(0, self.connection.room(self.number))):
                 h2.send_data(self.number, item, end_stream=is_last)
                 self.queued_bytes -= len(item)
             elif room:
@@ -109,19 +144,10 @@ class Stream:
         self.flushed.set()
         return True
 
-    def _room(self) -> int:
-        h2 = self.connection.h2
-        if self.connection.congested:
-            return 0
-        return max(0, min(h2.local_flow_control_window(self.number), h2.max_outbound_frame_size))
-
     def credit(self, size: int) -> None:
         """Let the peer send as many more bytes."""
-        self._owed_bytes += size
-        if self._owed_bytes >= _CREDIT_BYTES and self._is_open():
-            self.connection.h2.increment_flow_control_window(self._owed_bytes, self.number)
-            self.connection.flush_soon()
-            self._owed_bytes = 0
+        if self._is_open():
+            self.window.credit(size)
 
     def drop(self, code: int | None = None) -> None:
         """Forget the stream, and all that it has yet to send. With a code, reset it if it is still open."""
@@ -159,7 +185,8 @@ class Multiplexer(asyncio.Protocol):
         self._flush_is_due = False
         self._unread = b""
         self._preface_bytes = len(PREFACE) if peer == "app" else 0
-        self._owed_bytes = 0
+        self._window = _Window(self, 0)
+        self._outgoing = bytearray()  # it goes before what h2 has yet to hand over
 
     def on_event(self, event: events.Event) -> None:
         """Take an event that belongs to no stream that is known."""
@@ -185,31 +212,56 @@ class Multiplexer(asyncio.Protocol):
         self.flush()
 
     def data_received(self, data: bytes) -> None:
-        data, start = self._unread + data, 0
+        data = self._unread + data
         try:
-            while not self.over and (end := self._frame_end(data, start)) <= len(data):
-                self._take(data[start:end])
-                start = end
+            self._unread = data[self._take_frames(data) :]
         except ProtocolError as error:
             self.over = True
-            self.transport.write(self.h2.data_to_send())
+            self._write()
             self.on_violation(type(error).__name__)  # its text may quote a header
-        self._unread = b"" if self.over else data[start:]
+        if self.over:
+            self._unread = b""
+
+    def _take_frames(self, data: bytes) -> int:
+        """Take those that are whole, and say where they end."""
+        start, header_bytes = self._preface_bytes, _FRAME_HEADER.size
+        if start > len(data):
+            return 0
+        if start:
+            self._preface_bytes = 0
+            self.h2.receive_data(data[:start])
+        while not self.over and start + header_bytes <= len(data):
+            length_and_type, flags, number = _FRAME_HEADER.unpack_from(data, start)
+            length, kind = divmod(length_and_type, 256)
+            end = start + header_bytes + length
+            if end > len(data):
+                break
+            is_plain_data = kind == DataFrame.type and not flags and length <= _MAX_FRAME_BYTES
+            if not (is_plain_data and self._take_past_h2(number, data[end - length : end])):
+                self._take(kind, data[start:end])
+            start = end
+        return start
+
+    def _take_past_h2(self, number: int, data: bytes) -> bool:
+        stream = self.streams.get(number)
+        # A peer that overruns the window is left to h2, which refuses it.
+        if not (stream and stream.takes_plain_data) or stream.window.past_h2_bytes > STREAM_WINDOW_BYTES:
+            return False
+        size = len(data)
+        stream.window.past_h2_bytes += size
+        self._window.past_h2_bytes += size
+        self._window.credit(size)
+        stream.on_plain_data(data)
+        return True
+
+    def _take(self, kind: int, frame: bytes) -> None:
         self.flush_soon()
-
-    def _frame_end(self, data: bytes, start: int) -> int:
-        if self._preface_bytes:
-            return self._preface_bytes
-        return start + _FRAME_HEADER_BYTES + int.from_bytes(data[start : start + 3])
-
-    def _take(self, frame: bytes) -> None:
-        self._preface_bytes = 0
-        if frame[3] == GoAwayFrame.type:
-            self._take_goaway(frame[_FRAME_HEADER_BYTES:])
+        if kind == GoAwayFrame.type:
+            self._take_goaway(frame[_FRAME_HEADER.size :])
             return
         for event in self.h2.receive_data(frame):
             if isinstance(event, events.DataReceived):
-                self._credit(event.flow_controlled_length)
+                self._window.credit(event.flow_controlled_length)
             receiver = self.streams.get(getattr(event, "stream_id", 0), self)
             receiver.on_event(event)
 
@@ -218,11 +270,24 @@ class Multiplexer(asyncio.Protocol):
         reason = payload[8:1000].decode(errors="replace")
         self.on_goaway(EndFrame(kind="GOAWAY", side=self._peer, code=code, reason=reason), last_stream)
 
-    def _credit(self, size: int) -> None:
-        self._owed_bytes += size
-        if self._owed_bytes >= _CREDIT_BYTES:
-            self.h2.increment_flow_control_window(self._owed_bytes)
-            self._owed_bytes = 0
+    def room(self, number: int) -> int:
+        """The size of the largest DATA frame that a stream may send now. New settings can make it negative."""
+        h2 = self.h2
+        if self.congested or number not in h2.streams:
+            return 0
+        stream_window = h2.streams[number].outbound_flow_control_window
+        return min(stream_window, h2.outbound_flow_control_window, h2.max_outbound_frame_size)
+
+    def queue_data(self, number: int, data: bytes) -> None:
+        """Send a DATA frame for which there is room, and which does not end its stream."""
+        size = len(data)
+        self.h2.outbound_flow_control_window -= size
+        self.h2.streams[number].outbound_flow_control_window -= size
+        self.queue(_FRAME_HEADER.pack(size << 8 | DataFrame.type, 0, number) + data)
+        self.flush_soon()
+
+    def queue(self, frame: bytes) -> None:
+        self._outgoing += self.h2.data_to_send() + frame
 
     def send_goaway(self, frame: EndFrame, last_stream: int) -> None:
         if not (self.over or self.transport.is_closing()):
@@ -243,8 +308,13 @@ class Multiplexer(asyncio.Protocol):
         self._flush_is_due = False
         if self.over or self.transport.is_closing():
             return
-        self._waiting = {number: stream for number, stream in self._waiting.items() if not stream.pump()}
-        if data := self.h2.data_to_send():
+        if self._waiting:
+            self._waiting = {number: stream for number, stream in self._waiting.items() if not stream.pump()}
+        self._write()
+
+    def _write(self) -> None:
+        data, self._outgoing = self._outgoing + self.h2.data_to_send(), bytearray()
+        if data:
             self.transport.write(data)
 
     def pause_writing(self) -> None:

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
+from hyperframe.frame import DataFrame
 
 from ssetape import Recorder, Replayer, TapeError
 from ssetape.core.recording import EndFrame
@@ -270,6 +271,37 @@ def test_large_bodies_pass_both_ways_with_their_trailers(proxied2):
     assert (got.body == data, got.trailers, got.ending) == (True, {"x-sum": "1"}, "clean")
     (recording,) = recorded(recorder)
     assert (body_of(recording) == data, recording.request.size) == (True, len(data))
+
+
+def test_frames_with_and_without_padding_keep_the_windows_true(proxied2):
+    """More than a stream's window goes each way, and more than the connection's in all."""
+    pieces = [bytes([number % 256]) * 16_000 for number in range(400)]
+
+    def answer(peer, request):
+        peer.head(request, content_type="application/octet-stream")
+        for number, piece in enumerate(pieces):
+            peer.until(lambda: peer.h2.local_flow_control_window(request.number) >= 16_384)
+            peer.h2.send_data(request.number, piece, pad_length=200 if number % 3 == 0 else None)
+            peer.flush()
+        peer.send(request.number, end=True)
+
+    _, recorder = proxied2(answer)
+    with Client(recorder.url) as client:
+        for _ in range(3):
+            got = client.finished(client.ask("/file"))
+            assert (got.ending, got.body == b"".join(pieces)) == ("clean", True)
+
+
+def test_an_upstream_that_ignores_its_window_is_cut_off(proxied2):
+    def answer(peer, request):
+        peer.head(request)
+        peer.socket.sendall(DataFrame(request.number, b"x" * 16_384).serialize() * 1000)
+        peer.until(lambda: False)
+
+    _, recorder = proxied2(answer)
+    with Client(recorder.url) as client:
+        client.ask()
+        assert "upstream broke HTTP/2 (FlowControlError)" in recorded(recorder)[0].cause
 
 
 def test_an_unreachable_upstream_is_a_502_for_each_stream(proxied2):
