@@ -168,7 +168,7 @@ class Proxy:
         return Recording(request=Request(method=call.method, url=url), times=[], dialect=self._dialect)
 
     async def _run_socket(self, call: Call, exchange: Exchange, options: Options, url: str, headers: Headers) -> None:
-        from ssetape.proxy.socket_faults import Meddler  # most runs never need wsproto
+        from ssetape.proxy.socket_faults import Meddler  # most runs have no WebSocket
         from ssetape.proxy.websocket import SocketRelay
 
         talk, mouth = talk_for(url), Mouth(call.transport)

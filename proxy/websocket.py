@@ -119,7 +119,7 @@ class SocketRelay:
     def _end(self, result: Result, cause: str | None = None) -> None:
         if self._transcript.ended:
             return
-        if unfinished := self._from_upstream.unfinished:
+        if unfinished := self._from_upstream.take_unfinished():
             self._transcript.from_upstream(unfinished, perf_counter_ns(), finished=False)
         self._transcript.end(result, cause)
 

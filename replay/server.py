@@ -132,7 +132,7 @@ class Player:
         return None if index is None else self.library.details(index)
 
     def _socket_player(self, call: Call, recording: Recording) -> "SocketPlayer":
-        from ssetape.replay.websocket import SocketPlayer  # most runs never need wsproto
+        from ssetape.replay.websocket import SocketPlayer  # most runs have no WebSocket
 
         return SocketPlayer(call, talk_for(recording.request.url or recording.request.path, call.target), self.handle)
 

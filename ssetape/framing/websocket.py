@@ -9,7 +9,7 @@ from ssetape.framing.base import Event, Flaw, Framing, Message
 
 TEXT, BINARY, CLOSE, PING, PONG = 0x1, 0x2, 0x8, 0x9, 0xA
 MOST_CONTROL_BYTES = 125
-_FIN = 0x80
+FIN = 0x80
 _LENGTH_BYTES = {126: 2, 127: 8}  # these lengths say that the real one follows
 
 
@@ -37,11 +37,11 @@ class WebSocket(Framing):
         while not self._stopped and (span := _payload_span(pending, at)):
             first_byte, (start, end) = pending[at], span
             offset = self.boundary + end - at
-            if first_byte in (_FIN | TEXT, _FIN | BINARY):
-                self._opcode = first_byte - _FIN
+            if first_byte in (FIN | TEXT, FIN | BINARY):
+                self._opcode = first_byte - FIN
                 data = bytes(pending[start:end])
                 events.append(Event(self._name(data), data, self.boundary, offset))
-            elif first_byte in (_FIN | PING, _FIN | PONG, _FIN | CLOSE):
+            elif first_byte in (FIN | PING, FIN | PONG, FIN | CLOSE):
                 self.fillers.append(offset)
             else:
                 self._stop(first_byte)
@@ -69,20 +69,30 @@ class WebSocket(Framing):
         return encode(self._opcode, message.data)
 
 
-def _payload_span(data: bytes | bytearray, at: int) -> tuple[int, int] | None:
-    """Where the payload of the frame at this place is, if it has all come."""
+def read_length(data: bytes | bytearray, at: int) -> tuple[int, int] | None:
+    """Of the frame at this place: where the field for its length ends, and the length, if so much has come."""
     if len(data) < at + 2:
         return None
-    start, length = at + 2, data[at + 1] & 0x7F
+    end, length = at + 2, data[at + 1] & 0x7F
     if extra := _LENGTH_BYTES.get(length):
-        start, length = start + extra, int.from_bytes(data[start : start + extra])
+        end, length = end + extra, int.from_bytes(data[end : end + extra])
+    if end > len(data):
+        return None
+    return end, length
+
+
+def _payload_span(data: bytes | bytearray, at: int) -> tuple[int, int] | None:
+    """Where the payload of the frame at this place is, if it has all come."""
+    if not (found := read_length(data, at)):
+        return None
+    start, length = found
     if start + length > len(data):
         return None
     return start, start + length
 
 
 def encode(opcode: int, payload: bytes, finished: bool = True) -> bytes:
-    first_byte = bytes([opcode | _FIN if finished else opcode])
+    first_byte = bytes([opcode | FIN if finished else opcode])
     size = len(payload)
     if size < 126:
         return first_byte + size.to_bytes(1) + payload

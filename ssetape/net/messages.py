@@ -1,18 +1,24 @@
-"""Reads one direction of a WebSocket into whole messages, through any fragmentation and compression."""
+"""Reads one direction of a WebSocket into whole messages, through any fragmentation and compression.
 
+It follows RFC 6455, section 5, and RFC 7692. This is not left to wsproto, which costs more for each message than
+all the rest of a relay, and misreads a ping between two compressed fragments.
+"""
+
+import zlib
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
-
-from wsproto import events
-from wsproto.connection import Connection, ConnectionState, ConnectionType
-from wsproto.extensions import Extension, PerMessageDeflate
-from wsproto.frame_protocol import CloseReason, Opcode, RsvBits
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from ssetape.core.recording import EndFrame, Headers, header
-from ssetape.framing.websocket import BINARY, PING, PONG, TEXT
+from ssetape.framing.websocket import BINARY, CLOSE, FIN, MOST_CONTROL_BYTES, PING, PONG, TEXT, read_length
 
 MAX_MESSAGE_BYTES = 64 << 20
-_SLICE_BYTES = 1 << 14  # deflate makes at most a thousand times as much of it
+_CONTINUATION = 0x0
+_COMPRESSED, _RESERVED, _OPCODE = 0x40, 0x70, 0x0F  # bits of a frame's first byte
+_MASKED = 0x80  # and of its second
+_MASK_BYTES = 4
+_DEFLATE_TAIL = b"\x00\x00\xff\xff"  # which the sender leaves off each message
+_UNSENT_CODES = (1004, 1005, 1006, 1015)
 
 
 class Unreadable(Exception):
@@ -24,89 +30,136 @@ class Incoming(NamedTuple):
     data: bytes
 
 
-class _Deflate(PerMessageDeflate):
-    """wsproto takes a ping between two fragments for the end of their compressed message, so it is shown none."""
-
-    _is_control = False
-
-    def frame_inbound_header(self, proto: Any, opcode: Opcode, rsv: RsvBits, length: int) -> CloseReason | RsvBits:
-        self._is_control = opcode.iscontrol()
-        if self._is_control:
-            return RsvBits(False, False, False)
-        return super().frame_inbound_header(proto, opcode, rsv, length)
-
-    def frame_inbound_payload_data(self, proto: Any, data: bytes) -> bytes | CloseReason:
-        if self._is_control:
-            return data
-        return super().frame_inbound_payload_data(proto, data)
-
-    def frame_inbound_complete(self, proto: Any, fin: bool) -> bytes | CloseReason | None:
-        if self._is_control:
-            return None
-        return super().frame_inbound_complete(proto, fin)
-
-
-def _extensions(accepted: Headers) -> list[Extension]:
-    agreed = header(accepted, "sec-websocket-extensions") or ""
-    if PerMessageDeflate.name not in agreed:
-        return []
-    # The widest window, kept from one message to the next, reads whatever the two sides have agreed on.
-    extension = _Deflate()
-    extension.finalize(PerMessageDeflate.name)
-    return [extension]
-
-
 class MessageReader:
     def __init__(self, sender: Literal["upstream", "app"], accepted: Headers) -> None:
         """`accepted` is the headers of the handshake's response."""
-        role = ConnectionType.CLIENT if sender == "upstream" else ConnectionType.SERVER
-        self._connection = Connection(role, _extensions(accepted))
         self._sender = sender
-        self._opcode = TEXT
-        self._message = bytearray()
+        self._mask_bytes = _MASK_BYTES if sender == "app" else 0
+        self._may_compress = "permessage-deflate" in (header(accepted, "sec-websocket-extensions") or "")
+        # The widest window, kept from one message to the next, reads whatever the two sides have agreed on.
+        self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        self._unread = bytearray()
+        self._opening = 0  # the first byte of the message that is under way, if one is
+        self._fragments = bytearray()
         self._stopped = False
 
-    @property
-    def unfinished(self) -> Incoming | None:
-        """As much as has come of a message that has not ended."""
-        return Incoming(self._opcode, bytes(self._message)) if self._message else None
-
     def feed(self, data: bytes) -> Iterator[Incoming | EndFrame]:
-        for start in range(0, len(data), _SLICE_BYTES):
-            if self._stopped:
-                return
-            self._connection.receive_data(data[start : start + _SLICE_BYTES])
-            for event in self._connection.events():
-                if found := self._take(event):
+        unread = self._unread
+        if not self._stopped:
+            unread += data
+        try:
+            while unread and (span := self._payload_span()) and span[1] <= len(unread):
+                first_byte, payload = unread[0], self._payload(*span)
+                del unread[: span[1]]
+                if found := self._take(first_byte, payload):
                     yield found
-                if self._stopped:
-                    return
+        except Unreadable:
+            self._stop()
+            raise
 
-    def _take(self, event: events.Event) -> Incoming | EndFrame | None:
-        if isinstance(event, events.TextMessage):
-            return self._add(TEXT, event.data.encode(), event.message_finished)
-        if isinstance(event, events.BytesMessage):
-            return self._add(BINARY, event.data, event.message_finished)
-        if isinstance(event, events.Ping):
-            return Incoming(PING, bytes(event.payload))
-        if isinstance(event, events.Pong):
-            return Incoming(PONG, bytes(event.payload))
-        assert isinstance(event, events.CloseConnection)
+    def take_unfinished(self) -> Incoming | None:
+        """As much as has come of a message that has not ended. Nothing can be read after this."""
+        opening, data = self._opening, bytes(self._fragments)
+        with suppress(Unreadable):
+            if (span := self._payload_span()) and self._unread[0] & _OPCODE < CLOSE:
+                opening = opening or self._unread[0]
+                data += self._payload(*span)
+            self._stop()
+            if opening & _COMPRESSED:
+                data = self._inflate(data)
+            if data:
+                return Incoming(opening & _OPCODE, data)
+        return None
+
+    def _stop(self) -> None:
         self._stopped = True
-        if self._connection.state is ConnectionState.OPEN:  # so this is wsproto's own report of bad frames
-            raise Unreadable(event.reason)
-        code = None if event.code == CloseReason.NO_STATUS_RCVD else int(event.code)
-        return EndFrame(kind="close", side=self._sender, code=code, reason=event.reason or "")
+        self._unread.clear()
 
-    def _add(self, opcode: int, data: bytes | bytearray, finished: bool) -> Incoming | None:
-        self._opcode = opcode
-        self._message += data
-        if len(self._message) > MAX_MESSAGE_BYTES:
-            self._stopped = True
-            self._message.clear()
-            raise Unreadable(f"a message is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
-        if not finished:
+    def _payload_span(self) -> tuple[int, int] | None:
+        """Where the next frame's payload will be, once its header has come."""
+        if not (found := read_length(self._unread, 0)):
             return None
-        message = Incoming(opcode, bytes(self._message))
-        self._message.clear()
-        return message
+        start, length = found
+        self._check(self._unread[0], length)
+        if bool(self._unread[1] & _MASKED) != bool(self._mask_bytes):
+            raise Unreadable("only a client masks its frames, and it masks them all")
+        start += self._mask_bytes
+        return start, start + length
+
+    def _check(self, first_byte: int, length: int) -> None:
+        opcode, allowed_bits = first_byte & _OPCODE, 0
+        if opcode in (TEXT, BINARY):
+            if self._opening:
+                raise Unreadable("a message begins inside another")
+            if self._may_compress:
+                allowed_bits = _COMPRESSED
+        elif opcode == _CONTINUATION:
+            if not self._opening:
+                raise Unreadable("a frame continues no message")
+        elif opcode not in (CLOSE, PING, PONG):
+            raise Unreadable(f"a frame has the unknown opcode {opcode:#x}")
+        elif length > MOST_CONTROL_BYTES or not first_byte & FIN:
+            raise Unreadable("a control frame is too long, or in fragments")
+        if first_byte & _RESERVED & ~allowed_bits:
+            raise Unreadable("a frame has a reserved bit set")
+        _check_size(len(self._fragments) + length)
+
+    def _payload(self, start: int, end: int) -> bytes:
+        payload = bytes(self._unread[start:end])
+        if not (self._mask_bytes and payload):
+            return payload
+        size = len(payload)
+        mask = self._unread[start - _MASK_BYTES : start] * (size // _MASK_BYTES + 1)
+        return (int.from_bytes(payload) ^ int.from_bytes(mask[:size])).to_bytes(size)
+
+    def _take(self, first_byte: int, payload: bytes) -> Incoming | EndFrame | None:
+        opcode = first_byte & _OPCODE
+        if opcode == CLOSE:
+            frame = self._close_frame(payload)
+            self._stop()
+            return frame
+        if opcode in (PING, PONG):
+            return Incoming(opcode, payload)
+        opening = self._opening or first_byte
+        if not first_byte & FIN:
+            self._opening = opening
+            self._fragments += payload
+            return None
+        if self._opening:
+            payload = bytes(self._fragments) + payload
+            self._opening, self._fragments = 0, bytearray()
+        if opening & _COMPRESSED:
+            payload = self._inflate(payload + _DEFLATE_TAIL)
+        if opening & _OPCODE == TEXT:
+            _text_of(payload)
+        return Incoming(opening & _OPCODE, payload)
+
+    def _inflate(self, data: bytes) -> bytes:
+        try:
+            plain = self._inflater.decompress(data, MAX_MESSAGE_BYTES + 1)
+        except zlib.error:
+            raise Unreadable("a message's compressed data is damaged") from None
+        _check_size(len(plain))
+        if self._inflater.eof:  # a sender may end each message with a final block
+            self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        return plain
+
+    def _close_frame(self, payload: bytes) -> EndFrame:
+        if not payload:
+            return EndFrame(kind="close", side=self._sender)
+        code = int.from_bytes(payload[:2])
+        if code in _UNSENT_CODES or not (1000 <= code < 1015 or 3000 <= code < 5000):
+            raise Unreadable(f"a close frame has the code {code}, which none may have")
+        return EndFrame(kind="close", side=self._sender, code=code, reason=_text_of(payload[2:]))
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_MESSAGE_BYTES:
+        raise Unreadable(f"a message is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+
+
+def _text_of(payload: bytes) -> str:
+    try:
+        return payload.decode()
+    except UnicodeDecodeError:
+        raise Unreadable("text is not valid UTF-8") from None
