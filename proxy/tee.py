@@ -127,7 +127,7 @@ class Tee:
         self._loop = asyncio.get_running_loop()
         self._link = WriterLink(writer, self._hear, self._mourn)
         self._taps: list[Tap] = []
-        self._opened = 0
+        self._opened = self._saved_whole = 0
         self._awaited: set[int] = set()  # the keys that the writer has been sent, and should yet save whole
         self._heard = asyncio.Event()
         self._told: set[str] = set()  # of the present trouble
@@ -265,7 +265,12 @@ class Tee:
         self._heard.set()
         if not self._link.backlog_bytes:
             self._told.clear()
+        if report.store_was_emptied:
+            self.lost += self._saved_whole
+            self._saved_whole = 0
+        awaited_before = len(self._awaited)
         self._awaited.difference_update(saved.key for saved in report.saved)
+        self._saved_whole += awaited_before - len(self._awaited)
         self._lose(set(report.given_up))
         if report.store_is_gone:
             self._awaited.clear()

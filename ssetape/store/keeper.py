@@ -4,6 +4,9 @@ An open file can be deleted or moved, as by `git clean`, and SQLite goes on writ
 But it can still be read through the open connection. So when the files at the path are no longer ours,
 the log is folded into the old file, which makes a moved one whole, and this run is copied to a new store.
 Earlier runs stay deleted, or go where they were moved. (Windows lets no open file be deleted or moved.)
+
+A file that is emptied in place, as by `> tape.db`, takes what it held with it. Its log is then of no use, and would
+make a damaged store of it, so both are deleted, and the run goes on in a new one.
 """
 
 import sqlite3
@@ -16,6 +19,7 @@ from ssetape.store.updates import Orders
 from ssetape.system import private
 
 _LOCK_WAIT_MS = 200
+_NO_FILE = (-1, -1)
 
 
 class Keeper:
@@ -35,6 +39,7 @@ class Keeper:
         for each in self._log:
             private.protect_like(each, path)
         watched = [path, *self._log, files.beside(path, f"{self.name}.lock")]
+        self.was_emptied = False
         self._ours = {each: files.identity(each) for each in watched}
 
     def run_id(self) -> int:
@@ -47,7 +52,9 @@ class Keeper:
             self.connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def is_displaced(self) -> bool:
-        return not all(map(self._is_ours, self._ours))
+        with suppress(OSError):
+            self.was_emptied |= self.path.stat().st_size == 0 and self._is_ours(self.path)
+        return self.was_emptied or not all(map(self._is_ours, self._ours))
 
     def _is_ours(self, path: Path) -> bool:
         return files.identity(path) == self._ours[path]
@@ -55,8 +62,15 @@ class Keeper:
     def successor(self) -> tuple["Keeper", int]:
         """A keeper of what is now at the path, with this run in it, and by how much the run's ids have risen.
 
-        If it raises, nothing is lost yet, and it can be called again.
+        If it raises, nothing is lost yet, and it can be called again. Afterwards, `was_emptied` says that the run
+        could not be taken along.
         """
+        if self.was_emptied:
+            self.close()
+            for path in filter(self._is_ours, [*self._log, self.path]):
+                path.resolve().unlink(missing_ok=True)
+            self._ours = dict.fromkeys(self._ours, _NO_FILE)  # a new file may get the number of an old one
+            return Keeper(self.path, self._orders), 0
         self.fold_log()
         if self._is_ours(self.path):
             # Only the log or the lock is gone. Connections in one process share a log, so this one goes first.
@@ -68,11 +82,22 @@ class Keeper:
         try:
             with new.store.transaction():
                 shift = new._take_run(self.store)
-        except BaseException:
-            new.close()
-            raise
+        except BaseException as error:
+            if not self._is_damaged(error):
+                new.close()
+                raise
+            self.was_emptied, shift = True, 0  # and another recorder was the first to notice
         self.close()
         return new, shift
+
+    def _is_damaged(self, error: BaseException) -> bool:
+        """Whether this error came of our own file, and not of the new one."""
+        if type(error) is not sqlite3.DatabaseError:
+            return False
+        try:
+            return bool(self.connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
+        except sqlite3.DatabaseError:
+            return True
 
     def _take_run(self, old: Store) -> int:
         old_run = old.find_run(self._orders.token)

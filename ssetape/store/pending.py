@@ -157,6 +157,11 @@ class Pending:
         self._chunks, self._times_us = [], []
         return None
 
+    def forget_row(self) -> bool:
+        """What was written is gone. Returns whether it can still be saved whole."""
+        self.recording.id = None
+        return not self._stored_chunks
+
     def renumber(self, shift: int) -> None:
         """The run has moved to another store, where its ids are this much higher and its recorder has a new name."""
         if self.recording.id:

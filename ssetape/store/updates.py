@@ -95,6 +95,7 @@ class Report(Struct, array_like=True):
     failure: str | None = None  # why the store cannot be written just now
     waiting_bytes: int = 0  # what that failure keeps in memory
     store_is_gone: bool = False  # in its last report: what it had saved is not at the store's path
+    store_was_emptied: bool = False  # what earlier reports had as saved is gone
 
 
 def pack(message: Batch | Report) -> bytes:

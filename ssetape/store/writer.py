@@ -154,13 +154,25 @@ class Writer:
             self._failure = None
 
     def _move(self) -> None:
-        self._keeper, shift = self._keeper.successor()
+        old = self._keeper
+        self._keeper, shift = old.successor()
+        if old.was_emptied:
+            return self._begin_anew()
         note = f"{self._keeper.path}, or a file beside it, was deleted or moved; this run is kept there all the same"
         if shift:
             note += f", with ids that are {shift} higher"
         self._report.notes.append(note)
         for pending in self._pending.values():
             pending.renumber(shift)
+        self._changed = dict(self._pending)
+
+    def _begin_anew(self) -> None:
+        self._report.notes.append(f"{self._keeper.path} was emptied, with all that it held; this run goes on there")
+        self._report.store_was_emptied = True
+        for key, pending in list(self._pending.items()):
+            if not pending.forget_row():
+                del self._pending[key]
+                self._report.given_up.append(key)
         self._changed = dict(self._pending)
 
     def _audit(self) -> None:

@@ -144,6 +144,32 @@ def test_a_store_that_cannot_be_made_again_loses_the_run_aloud(recorder, notes):
     assert "cannot write" in notes[0] and notes[-1] == "2 exchanges could not be saved whole"
 
 
+@moves_open_files
+@pytest.mark.parametrize("recorders", [1, 2])
+def test_a_store_that_is_emptied_in_place_is_made_again(proxied, notes, stack, recorders):
+    running = [proxied(answer, log=notes.append)[1] for _ in range(recorders)]
+    for recorder in running:
+        call(recorder.url, "/before")
+        assert len(recorder.recordings) == 1
+    peer = begin_slow_call(stack, running[0])
+    with Store() as store:
+        eventually(lambda: store.load(recorders + 1).chunks)
+        store.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    for recorder in running:
+        writer_of(recorder).suspend()
+    os.truncate(DB, 0)
+    for number, recorder in enumerate(running, 1):
+        writer_of(recorder).resume()
+        eventually(lambda: len(notes) == number)  # noqa: B023
+        call(recorder.url, "/after")
+    finish(peer)
+    for recorder in running:
+        recorder.stop()
+    assert [row[1:] for row in rows()] == [("/after", "complete")] * recorders
+    assert [recorder.lost for recorder in running] == [2, 1][:recorders]
+    assert all("was emptied" in note for note in notes[:recorders])
+
+
 def test_a_dead_writer_is_replaced_and_costs_only_what_was_open(recorder, notes, stack):
     call(recorder.url, "/before")
     peer = begin_slow_call(stack, recorder)
