@@ -28,3 +28,11 @@ def new() -> asyncio.AbstractEventLoop:
     else:
         from uvloop import Loop
     return Loop()
+
+
+def proactors() -> list[type]:
+    """What an app's own loop calls in place of a socket's `connect` and `send`. Each method takes the socket first."""
+    if sys.platform == "win32":
+        return [asyncio.IocpProactor]
+    else:
+        return []

@@ -28,6 +28,7 @@ from ssetape.proxy.preload.ssetape_direct import (
     without_stand_ins,
 )
 from ssetape.proxy.routes import Upstream
+from ssetape.system.loop import proactors
 
 _CAUSE = (
     "was built before the test, or ignores both the base-URL variables and HTTPS_PROXY: "
@@ -67,6 +68,9 @@ class Guard:
             (ssl.SSLSocket, "send", self._tls_write),
             (ssl.SSLObject, "write", self._tls_write),
         ]
+        for proactor in proactors():
+            checks.append((proactor, "connect", lambda _, *args: self._connection(*args)))
+            checks.append((proactor, "send", lambda _, *args: self._plain_write(*args)))
         for owner, name, check in checks:
             monkeypatch.setattr(owner, name, self._checked(getattr(owner, name), check))
 

@@ -49,6 +49,21 @@ def _fence_uvloop():
     Loop.getaddrinfo, Loop.create_connection, Loop.sock_connect = fenced_lookup, fenced_connect, fenced_sock_connect
 
 
+def _fence_proactor():
+    """So does asyncio's own loop on Windows, for a numeric address."""
+    from asyncio import IocpProactor
+
+    connect = IocpProactor.connect
+
+    def fenced_connect(proactor, sock, address):
+        _audit("socket.connect", (sock, address))
+        return connect(proactor, sock, address)
+
+    IocpProactor.connect = fenced_connect
+
+
 sys.addaudithook(_audit)
+if sys.platform == "win32":
+    _fence_proactor()
 if importlib.util.find_spec("uvloop"):
     _fence_uvloop()
