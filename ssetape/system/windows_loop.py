@@ -1,9 +1,11 @@
-"""asyncio's selector loop, without the two limits that it has on Windows: 512 sockets, and a 15.6 ms clock."""
+"""asyncio's selector loop, without its limits on Windows: 512 sockets, a 15.6 ms clock, and slow refusals."""
 
 import asyncio
 import ctypes
 import select
 import selectors
+import socket
+import struct
 import sys
 import time
 from collections.abc import Coroutine
@@ -14,6 +16,9 @@ assert sys.platform == "win32"
 T = TypeVar("T")
 _MOST_IN_ONE_SELECT = 512  # CPython's FD_SETSIZE
 _TICK_MS = 1
+_SIO_TCP_INITIAL_RTO = 0x98000011  # mstcpip.h
+_NO_SYN_RETRANSMISSIONS = struct.pack("HBx", 0, 0xFE)  # TCP_INITIAL_RTO_PARAMETERS, with the default round trip
+_winsock = ctypes.WinDLL("ws2_32")
 _Ready = tuple[list[int], list[int], list[int]]
 
 
@@ -41,12 +46,27 @@ class _Selector(selectors.SelectSelector):
         return readable, writable, []
 
 
+def _take_first_refusal(connection: socket.socket) -> None:
+    """Windows tries a port that has refused it for 2 s more, and `localhost` is first tried as ::1, where few listen.
+
+    Before version 1709 of Windows 10 the call fails, and that is no error.
+    """
+    handle, returned = ctypes.c_size_t(connection.fileno()), ctypes.byref(ctypes.c_uint32())
+    code, given = ctypes.c_uint32(_SIO_TCP_INITIAL_RTO), _NO_SYN_RETRANSMISSIONS
+    _winsock.WSAIoctl(handle, code, given, len(given), None, 0, returned, None, None)
+
+
 class Loop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         super().__init__(_Selector())
 
     def time(self) -> float:
         return time.perf_counter()
+
+    async def sock_connect(self, sock: socket.socket, address: Any) -> None:
+        if address[0] in ("127.0.0.1", "::1"):
+            _take_first_refusal(sock)
+        await super().sock_connect(sock, address)
 
     def close(self) -> None:
         """End the connections too, as uvloop does. A client would send its next request on one, and wait for ever."""
