@@ -10,6 +10,7 @@ import click
 
 from ssetape.cli import options
 from ssetape.core.errors import TapeError
+from ssetape.system.shell import command_line
 
 
 @click.command("import")
@@ -126,9 +127,10 @@ def pin(
     elif sources.is_run(source):
         name = name or sources.lasting_name(source, recordings)
     fixture, test = pin.pin(recordings, folder, name, keep_prompts, node)
-    runner = "node --test" if node else "pytest"
+    runner = ["node", "--test"] if node else ["pytest"]
+    run = command_line([*runner, str(test)])
     click.echo(f"{fixture}\n{test}")
-    click.echo(f"Run it with `{runner} {test}`, then put your own client where it says YOUR CLIENT HERE.", err=True)
+    click.echo(f"Run it with `{run}`, then put your own client where it says YOUR CLIENT HERE.", err=True)
 
 
 @click.command()

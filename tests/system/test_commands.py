@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.shells import words_of
 from tests.support import (
     CUT,
     SSETAPE,
@@ -37,8 +38,8 @@ def test_a_store_with_an_awkward_name_can_be_filled_moved_and_pinned():
     cli("import", source, "--db", FOLDER / "新" / "磁带.db")
     assert (FOLDER / "新" / ".gitignore").read_text("utf-8") == "/磁带.db*\n"
     moved = (FOLDER / "新" / "磁带.db").rename(FOLDER / "moved 100%.db").resolve()
-    cli("pin", "last", FOLDER, "--db", moved)
-    ran = subprocess.run([sys.executable, "-m", "pytest", "-q", str(FOLDER)], capture_output=True)
+    advice = re.search("`(.*)`", cli("pin", "last", FOLDER, "--db", moved).err)[1]
+    ran = subprocess.run([sys.executable, "-m", *words_of(advice)], capture_output=True)
     assert b"1 passed" in ran.stdout, ran.stdout
 
 
