@@ -8,7 +8,7 @@ import trustme
 from hypothesis import HealthCheck, settings
 
 from ssetape import Recorder
-from tests.internet import Fence, Internet
+from tests.internet import Fence, Internet, present
 from tests.support import WINDOWS, Upstream
 
 pytest_plugins = ["pytester"]
@@ -61,7 +61,7 @@ def proxied(stack, upstream):
 def tls(tmp_path, monkeypatch):
     """A server context for localhost, whose authority SSL_CERT_FILE names."""
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("localhost").configure_cert(context)
+    present(context, authority, "localhost")
     authority.cert_pem.write_to_path(tmp_path / "upstream-ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "upstream-ca.pem"))
     return context

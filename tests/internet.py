@@ -12,6 +12,13 @@ from tests.support import Peer, Upstream, response
 _FENCE = Path(__file__).parent / "fence"
 
 
+def present(context, authority, host):
+    """Give a server its certificate, and the root to send with it: Wine checks trust only in a root that it sees."""
+    chain = authority.issue_cert(host).private_key_and_cert_chain_pem.bytes() + authority.cert_pem.bytes()
+    with trustme.Blob(chain).tempfile() as path:
+        context.load_cert_chain(path)
+
+
 class Fence:
     """Refuses every host but this machine, in this process and in its Python and Node children."""
 
@@ -61,7 +68,7 @@ class Internet:
         self.tunnels.append(target)
         host = target.rpartition(":")[0]
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._authority.issue_cert(host).configure_cert(context)
+        present(context, self._authority, host)
         outer.send(b"HTTP/1.1 200 OK\r\n\r\n")
         with Peer(context.wrap_socket(outer.socket, server_side=True)) as peer:
             while (request := peer.read()).ending == "clean":

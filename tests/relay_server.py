@@ -10,7 +10,8 @@ import threading
 import time
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from urllib.parse import urlsplit
 
 HOLD_S = 0.6
@@ -103,7 +104,11 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Relay(ThreadingHTTPServer):
+class Relay(ThreadingTCPServer):
+    """No HTTPServer: that looks up its own name as it starts, which on macOS can take 35 s."""
+
+    allow_reuse_address = daemon_threads = True
+
     def __init__(self, port, base_url, *flaws):
         super().__init__(("127.0.0.1", port), Handler)
         self.base_url, self.flaws = base_url, flaws

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import pytest
 
@@ -56,6 +57,15 @@ def need(present, what):
 
 def program(name):
     return need(shutil.which(name), name)
+
+
+def curl(http2=False, trusts_variables=False):
+    """The curl of Windows has no HTTP/2, and those built on its Schannel ignore CURL_CA_BUNDLE."""
+    path = program("curl")
+    built_with = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    need(not http2 or "HTTP2" in built_with, "a curl with HTTP/2")
+    need(not trusts_variables or "Schannel" not in built_with, "a curl that reads CURL_CA_BUNDLE")
+    return path
 
 
 def corpus_rows(index):
@@ -240,7 +250,8 @@ class Upstream:
         with suppress(OSError):
             while True:
                 connection = self._listener.accept()[0]
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                with suppress(OSError):  # macOS refuses, if the client has reset it already
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self.connections += 1
                 threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
@@ -296,7 +307,7 @@ def serving(*args, **kwargs):
     command = [*SSETAPE, *map(str, args), "--port", "0"]
     if WINDOWS:
         kwargs |= OWN_TERMINAL
-    with open(f"server-{time.monotonic_ns()}.log", "w+") as log:
+    with open(f"server-{uuid4().hex}.log", "w+") as log:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, **kwargs) as process:
             process.read_log = partial(Path(log.name).read_text, "utf-8")
             try:

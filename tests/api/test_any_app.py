@@ -24,6 +24,7 @@ from tests.support import (
     call,
     cli,
     cli_json,
+    curl,
     eventually,
     program,
     response,
@@ -49,7 +50,7 @@ const url = (process.argv[2] ?? process.env.ANTHROPIC_BASE_URL) + "/v1/messages"
 const response = await fetch(url, { method: "POST", body: "{}" });
 process.stdout.write(await response.text());
 """
-CURL = 'curl -sSN -d "{}" "${1:-$ANTHROPIC_BASE_URL}/v1/messages"'
+CURL = '"$0" -sSN -d "{}" "${1:-$ANTHROPIC_BASE_URL}/v1/messages"'
 
 
 def provider(peer, request):
@@ -65,8 +66,11 @@ def test_unmodified_programs_are_recorded_and_replayed_offline(upstream, tls, mo
     Path("app.mjs").write_text(NODE)
     command = [sys.executable, "app.py"]
     expected = f"{WEATHER_TEXT}\nTides in 港\nThe 灯台 is lit.\n"
+    if client == "node":
+        command = [program("node"), "app.mjs"]
+    elif client == "curl":
+        command = [program("sh"), "-c", CURL, curl(trusts_variables=way == "https")]
     if client != "python":
-        command = [program("node"), "app.mjs"] if client == "node" else [program("sh"), "-c", CURL, program("curl")]
         expected = body_of(sample()).decode()
     for name, path in (("ANTHROPIC_BASE_URL", ""), ("OPENAI_BASE_URL", "/v1"), ("GOOGLE_GEMINI_BASE_URL", "")):
         monkeypatch.setenv(name, origin.url + path)
@@ -83,7 +87,8 @@ def test_unmodified_programs_are_recorded_and_replayed_offline(upstream, tls, mo
 
 def test_a_summary_of_broken_streams_follows_the_command(upstream):
     origin = upstream(streamed(*sample(CUT).chunks))
-    result = cli("record", "--upstream", origin.url, "--", program("sh"), "-c", CURL, program("curl"))
+    Path("app.mjs").write_text(NODE)
+    result = cli("record", "--upstream", origin.url, "--", program("node"), "app.mjs")
     assert "recorded 1 exchange, 1 broken" in result.err and "ssetape show 1" in result.err
 
 

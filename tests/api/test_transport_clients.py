@@ -20,7 +20,7 @@ from websockets.exceptions import ConnectionClosed
 from ssetape import Recorder, Replayer
 from tests import sockets
 from tests.http2 import Http2Upstream
-from tests.support import Upstream, body_of, connect, eventually, program, sample
+from tests.support import Upstream, body_of, connect, curl, eventually, program, sample
 
 PROMPTS = ("one", "three")
 ANSWERS = ["You said 3 letters.", "You said 5 letters."]
@@ -182,8 +182,10 @@ def by_httpx(url):
 
 
 def by_curl(url):
-    speak = "--http2" if url.startswith("https") else "--http2-prior-knowledge"
-    done = subprocess.run([program("curl"), "-sSN", speak, "-d", "{}", url], capture_output=True, timeout=60)
+    secure = url.startswith("https")
+    speak = "--http2" if secure else "--http2-prior-knowledge"
+    command = [curl(http2=True, trusts_variables=secure), "-sSN", speak, "-d", "{}", url]
+    done = subprocess.run(command, capture_output=True, timeout=60)
     return done.stdout, done.stderr.decode()
 
 

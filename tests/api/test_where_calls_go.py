@@ -165,6 +165,8 @@ def test_a_companys_root_is_trusted_by_the_app_and_upstream(upstream, tls, monke
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         monkeypatch.delenv(name, raising=False)
     if place == "system":
+        if sys.platform != "linux":
+            pytest.skip("there the system itself checks upstream, and its store cannot be stood in for")
         for module in ("ssetape.system.roots", "ssetape.proxy.roots"):
             monkeypatch.setattr(f"{module}.system_roots", root.read_bytes)
         monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(Path("absent.pem").resolve()))  # so the bundles are made anew

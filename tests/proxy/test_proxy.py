@@ -2,12 +2,14 @@ import gzip
 import hashlib
 import os
 import socket
+import ssl
 import sys
 import threading
 import time
 
 import brotli
 import pytest
+import trustme
 
 from ssetape import Recorder, Replayer, TapeError
 from ssetape.store import Store
@@ -332,9 +334,10 @@ def test_a_slow_reader_holds_upstream_back_and_takes_the_blame(proxied):
     assert "the app stopped reading" in result.verdict
 
 
-def test_an_unreachable_upstream_is_a_recorded_502(stack):
+def test_an_unreachable_upstream_is_a_recorded_502(stack, upstream):
     reserved = stack.enter_context(socket.socket())
     reserved.bind(("127.0.0.1", 0))
+    reserved.connect(("127.0.0.1", upstream(b"").port))  # macOS ignores a call to a port that is only bound
     with Recorder(f"http://127.0.0.1:{reserved.getsockname()[1]}") as recorder:
         got = call(recorder.url)
     assert got.status == 502 and "connection refused" in got.error
@@ -344,6 +347,13 @@ def test_an_unreachable_upstream_is_a_recorded_502(stack):
 
 
 @pytest.mark.skipif(WINE, reason="Wine accepts a certificate whose issuer it cannot find")
+def test_a_certificate_whose_issuer_is_nowhere_gets_no_request(proxied):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("localhost").configure_cert(context)
+    origin, recorder = proxied(OK, context)
+    assert (call(recorder.url).status, origin.requests) == (502, [])
+
+
 def test_a_bad_certificate_is_a_502_that_says_so(proxied, tls, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE")
     origin, recorder = proxied(OK, tls)

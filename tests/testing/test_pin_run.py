@@ -17,7 +17,7 @@ from tests.audit.test_conduct import ASK, HALF, SAID, at, chat_call, refused, re
 from tests.cli.test_runs import RAN, here
 from tests.node import node_app
 from tests.replay.test_replayer import turn
-from tests.support import CUT, WEATHER, WINE, call, program, response
+from tests.support import CUT, WEATHER, call, program, response
 
 # The real SDK, with a loop that runs whatever tool call it has.
 NAIVE = """
@@ -57,8 +57,6 @@ def recorded_run(upstream):
 
 def node_test(path, *options):
     """The names of the tests that passed, those that failed, and the report."""
-    if WINE:
-        pytest.skip("an install from Linux makes no ssetape.exe")
     environ = os.environ | {"PATH": os.environ["PATH"] + os.pathsep + sysconfig.get_path("scripts")}
     command = [program("node"), "--test", "--test-reporter", "tap", *options, path]
     report = subprocess.run(command, capture_output=True, timeout=200, env=environ, encoding="utf-8").stdout

@@ -82,9 +82,16 @@ def test_the_bugs_of_a_node_client_are_found_grouped_and_repeatable():
 
 def test_half_answers_and_hangs_are_found():
     Path("small.sse").write_bytes(SMALL)
-    script = '"$0" -s "$SSETAPE_URL" >/dev/null; echo same'
+    script = """if True:
+        import os, socket
+        connection = socket.create_connection(("127.0.0.1", int(os.environ["SSETAPE_URL"].rpartition(":")[2])))
+        connection.sendall(b"GET / HTTP/1.1\\r\\nHost: localhost\\r\\nConnection: close\\r\\n\\r\\n")
+        while connection.recv(4096):
+            pass
+        print("same")
+    """
     options = ["--endings", "end,hang", "--deadline", "1ms", "--timeout", "2s", "--lenient", "-j", 16]
-    out = cli("sweep", "small.sse", *options, "--", program("sh"), "-c", script, program("curl"), status=1).out
+    out = cli("sweep", "small.sse", *options, "--", sys.executable, "-ISc", script, status=1).out
     assert "half answer reported as success: " in out and "hang: " in out
 
 
