@@ -1,21 +1,32 @@
 """Chromium for the viewer's tests and benchmark, and what they ask of a page."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
 from tests.support import need
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+RUNNING_BROWSER = os.environ.get("SSETAPE_TESTS_BROWSER")  # Wine runs no Chromium, so it is lent that of Linux
 
 
 @contextmanager
 def chromium():
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    need(found, "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=QUIET)
+        yield need(_browser(playwright.chromium), "Chromium")
+
+
+def _browser(engine):
+    if RUNNING_BROWSER:
+        return engine.connect_over_cdp(RUNNING_BROWSER)
+    if found := next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None):
+        return engine.launch(executable_path=found, args=QUIET)
+    try:
+        return engine.launch(channel="chrome", args=QUIET)  # which on macOS and Windows is not on PATH
+    except Error:
+        return None
 
 
 def top(locator):
