@@ -10,6 +10,7 @@ from itertools import chain
 
 from ssetape import dialects, framing
 from ssetape.audit.lean import LeanEvents, head_of
+from ssetape.core.body import Body
 from ssetape.core.jsonish import load_object
 from ssetape.core.recording import Recording, header
 from ssetape.dialects.base import Dialect
@@ -24,6 +25,7 @@ from ssetape.framing.opaque import Opaque
 
 # A framing copies what it is fed, so a large body goes in by slices.
 _SLICE_BYTES = 1 << 20
+_TELLING_BYTES = 4 << 20
 _TELLING_EVENTS = 8
 # The events of these dialects have the shape of their replies. Only a reply says that it has stopped.
 _STREAMS_REPLIES = ("gemini", "ollama")
@@ -37,20 +39,39 @@ class Reading:
     reader: Dialect  # which has read nothing yet
     ordinary: bool = False
 
-    def with_data(self, body: bytes) -> Iterable[Event]:
+    def with_data(self, body: Body) -> Iterable[Event]:
         """Every event with its data, for which a lean reading frames the body again."""
         if isinstance(self.events, LeanEvents):
-            return _events(type(self.framing)(), body)
+            return _events(type(self.framing)(), body.slices())
         return self.events
 
 
-def read(recording: Recording, body: bytes, lean: bool = False) -> Reading:
-    """Frame a decoded body, and choose its dialect. `lean` lets a very long one have `LeanEvents`."""
-    reading = _frame(recording, body, framing.choose(recording, body), lean)
+def read(recording: Recording, body: bytes) -> Reading:
+    """Frame a decoded body, and choose its dialect."""
+    reading = _frame(recording, body, framing.choose(recording, body))
     if _is_first_line(recording, body, reading):
         reading = _frame(recording, body, NDJSON)
-    if not _is_ordinary(recording, reading):
-        return reading
+    if _is_ordinary(recording, reading):
+        return _as_ordinary(recording, body, reading)
+    return reading
+
+
+def read_lean(recording: Recording, body: Body) -> Reading:
+    """The same, but a very long stream has `LeanEvents`, and is never in memory whole."""
+    if body.size <= LEAN_BYTES:
+        return read(recording, body.data)
+    carrier = framing.choose(recording, body.opening(_TELLING_BYTES))
+    if not carrier.streams:
+        return read(recording, body.data)
+    framer = carrier()
+    events = LeanEvents(_events(framer, body.slices()))
+    reading = Reading(framer, events, reader_for(recording, carrier, head_of(events)))
+    if _is_ordinary(recording, reading):
+        return _as_ordinary(recording, body.data, reading)
+    return reading
+
+
+def _as_ordinary(recording: Recording, body: bytes, reading: Reading) -> Reading:
     # JSON that is cut short is worth reporting, whatever it was about.
     is_json = isinstance(reading.framing, Document | Array) and Document.declared(recording)
     if not is_json:
@@ -106,24 +127,22 @@ def may_be_answer(recording: Recording) -> bool:
     return stated is not None and stated.streams and not framing.is_download(recording)
 
 
-def _frame(recording: Recording, body: bytes, carrier: type[Framing], lean: bool = False) -> Reading:
+def _frame(recording: Recording, body: bytes, carrier: type[Framing]) -> Reading:
     framer = carrier()
-    if len(body) <= LEAN_BYTES or not carrier.streams:
-        events = list(_events(framer, body))
-        return Reading(framer, events, reader_for(recording, carrier, events))
-    # Lean or not, the same events choose the dialect, so the audit is the same.
-    keep = LeanEvents if lean else list
-    kept: Sequence[Event] = keep(_events(framer, body))
-    return Reading(framer, kept, reader_for(recording, carrier, head_of(kept)))
+    events = telling = list(_events(framer, [body]))
+    if len(body) > LEAN_BYTES and carrier.streams:
+        telling = head_of(events)  # as in a lean reading, so the audit is the same
+    return Reading(framer, events, reader_for(recording, carrier, telling))
 
 
-def _events(framer: Framing, body: bytes) -> Iterator[Event]:
-    return chain.from_iterable(_batches(framer, body))
+def _events(framer: Framing, pieces: Iterable[bytes]) -> Iterator[Event]:
+    return chain.from_iterable(_batches(framer, pieces))
 
 
-def _batches(framer: Framing, body: bytes) -> Iterator[list[Event]]:
-    for start in range(0, len(body), _SLICE_BYTES):
-        yield framer.feed(body[start : start + _SLICE_BYTES])
+def _batches(framer: Framing, pieces: Iterable[bytes]) -> Iterator[list[Event]]:
+    for piece in pieces:
+        for start in range(0, len(piece), _SLICE_BYTES):
+            yield framer.feed(piece[start : start + _SLICE_BYTES])
     yield framer.close()
 
 

@@ -38,14 +38,14 @@ def events_before(events: Sequence[Event], offset: int) -> int:
 
 class Stream:
     def __init__(self, recording: Recording, lean: bool = False) -> None:
-        """`lean` is for an audit alone: the events of a very long stream may then lack their data."""
+        """With `lean`, the events of a very long stream lack their data, but for the first and the last."""
         self.recording = recording
         self.body = decoded(recording)
-        found = reading.read(recording, self.body.data, lean)
+        found = reading.read_lean(recording, self.body) if lean else reading.read(recording, self.body.data)
         self.framing, self.events, self.reader = found.framing, found.events, found.reader
         self.ordinary = found.ordinary
         self._read_flaws()
-        self.reader.feed(found.with_data(self.body.data))
+        self.reader.feed(found.with_data(self.body))
         for stray in self.framing.strays:
             self._read_stray(stray)
         answered = self.reader.finish(self.ended_cleanly, self.framing.cut)

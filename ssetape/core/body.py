@@ -2,15 +2,16 @@
 
 import sys
 import zlib
+from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any, cast
 
 from msgspec import Struct
 
-from ssetape.core.joined import Joined
+from ssetape.core.long_chunks import LongChunks
 from ssetape.core.recording import Headers, Recording
 
 MAX_DECODED_BYTES = 256 << 20
@@ -153,16 +154,39 @@ class Decoder:
 
 
 class Body(Struct):
-    data: bytes
+    held: bytes  # `data`, unless that is still to be read
     ends: list[int]  # where each arrival ends in `data`
     times: list[float] | None
     problem: str | None = None  # why decoding stopped early
     damaged: bool = False  # the problem lies in the bytes, and not in what ssetape can read
     unfinished: bool = False  # the compressed data stops short of its own end
+    read_slices: Callable[[], Iterable[bytes]] | None = None  # of a long body that is not held
 
     @classmethod
     def of(cls, chunks: list[bytes], times: list[float] | None = None) -> "Body":
         return cls(b"".join(chunks), list(accumulate(map(len, chunks))), times)
+
+    @property
+    def data(self) -> bytes:
+        """All of it. A long body is held only once this is asked for, which `opening` and `slices` avoid."""
+        if self.read_slices:
+            self.held, self.read_slices = b"".join(self.read_slices()), None
+        return self.held
+
+    def slices(self) -> Iterable[bytes]:
+        """All of it, in pieces of any size."""
+        if self.read_slices:
+            return self.read_slices()
+        return [self.held]
+
+    def opening(self, size: int) -> bytes:
+        pieces = []
+        for piece in self.slices():
+            pieces.append(piece[:size])
+            size -= len(pieces[-1])
+            if not size:
+                break
+        return b"".join(pieces)
 
     @property
     def size(self) -> int:
@@ -175,13 +199,14 @@ class Body(Struct):
         return self.times[min(bisect_left(self.ends, offset), len(self.times) - 1)]
 
     def chunks(self) -> list[bytes]:
-        return [self.data[start:end] for start, end in zip([0, *self.ends], self.ends, strict=False)]
+        data = self.data
+        return [data[start:end] for start, end in zip([0, *self.ends], self.ends, strict=False)]
 
 
 def as_sent(recording: Recording) -> Body:
     chunks: Sequence[bytes] = recording.chunks
-    if isinstance(chunks, Joined):
-        return Body(chunks.data, cast(list[int], chunks.ends), recording.times)
+    if isinstance(chunks, LongChunks):
+        return Body(b"", cast(list[int], chunks.ends), recording.times, read_slices=chunks.slices)
     return Body.of(recording.chunks, recording.times)
 
 
@@ -190,6 +215,10 @@ def decoded(recording: Recording) -> Body:
     names = codings(recording.headers)
     if not names or not recording.chunks:
         return as_sent(recording)
+    sent: Sequence[bytes] = recording.chunks
+    if isinstance(sent, LongChunks):
+        with suppress(Undecodable):
+            return _decoded_long(names, sent, recording.times)
     chunks: list[bytes] = []
     try:
         decoder = Decoder(names)
@@ -198,13 +227,22 @@ def decoded(recording: Recording) -> Body:
     except Undecodable as error:
         damaged = isinstance(error, Damaged)
         if damaged:
-            chunks.append(_salvage(names, recording.chunks, len(chunks)))
+            chunks.append(_salvage(names, list(sent), len(chunks)))
         body = Body.of(chunks, recording.times and recording.times[: len(chunks)])
         body.problem, body.damaged = str(error), damaged
         return body
     body = Body.of(chunks, recording.times)
     body.unfinished = not decoder.finished
     return body
+
+
+def _decoded_long(names: list[str], sent: LongChunks, times: list[float] | None) -> Body:
+    def read_slices() -> Iterable[bytes]:
+        return map(Decoder(names).feed, sent)
+
+    decoder = Decoder(names)
+    ends = array("q", accumulate(map(len, map(decoder.feed, sent))))
+    return Body(b"", cast(list[int], ends), times, unfinished=not decoder.finished, read_slices=read_slices)
 
 
 def _salvage(names: list[str], chunks: list[bytes], index: int) -> bytes:

@@ -12,7 +12,7 @@ from ssetape.core.errors import TapeError
 from ssetape.core.jsonish import mend
 from ssetape.core.recording import Recording, Request, Run
 from ssetape.core.stored import VERSION
-from ssetape.store import files, rows, scratch, segments, upkeep
+from ssetape.store import files, readback, rows, scratch, segments, upkeep
 from ssetape.store.twins import Twins
 
 _LONGEST_ID = 18  # digits; a longer number does not fit SQLite's integers
@@ -184,6 +184,13 @@ class Store:
         except ValueError as error:
             raise self._damaged(number, error) from None
         return recording
+
+    def load_to_audit(self, number: int) -> Recording:
+        """The same, but a long body is read only as it is needed, so the store must stay open."""
+        try:
+            return readback.stored(self.connection, self.details(number))
+        except ValueError as error:
+            raise self._damaged(number, error) from None
 
     def _damaged(self, number: int, error: ValueError) -> TapeError:
         return TapeError(f"recording {number} in {self.path} is damaged: {error}")

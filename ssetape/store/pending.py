@@ -6,9 +6,9 @@ when `committed` is called, so a transaction that fails can be made again.
 
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import chain
+from functools import partial
 
 import msgspec
 
@@ -118,17 +118,14 @@ class Pending:
         """Audit an exchange that has ended, once, however often its writing fails."""
         if self._audit or not self.has_ended:
             return
-        self._audit = audit_for_store(self._whole(connection))
+        self._audit = audit_for_store(readback.for_audit(self.recording, partial(self._parts, connection), self._size))
         self.recording.request_id = self._provider_id or self._audit.message_id or self.recording.request_id
 
-    def _whole(self, connection: sqlite3.Connection) -> Recording:
-        """The recording with its body, of which the stored part is read back."""
-        number = self.recording.id
-        stored: Iterable[segments.Part] = ()
-        if number and self._stored_chunks:
-            stored = segments.read_parts(connection, number)
-        unstored = self._chunks, [us / 1000 for us in self._times_us]
-        return readback.for_audit(self.recording, chain(stored, [unstored]), self._size)
+    def _parts(self, connection: sqlite3.Connection) -> Iterator[segments.Part]:
+        """The body: what is stored of it, and then the rest."""
+        if self.recording.id and self._stored_chunks:
+            yield from segments.read_parts(connection, self.recording.id)
+        yield self._chunks, [us / 1000 for us in self._times_us]
 
     def write(self, connection: sqlite3.Connection, run: int, recorder: str) -> int:
         """Write what is new, in the caller's transaction, and return the id."""

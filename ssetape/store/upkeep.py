@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ssetape.audit.judge import Audit, audit_for_store
 from ssetape.core.recording import Recording
-from ssetape.store import files, rows, segments
+from ssetape.store import files, readback, rows
 from ssetape.store.version import AUDIT_VERSION
 
 Progress = Callable[[int, int], None]  # how many are done, of how many
@@ -79,7 +79,7 @@ def _read_as_ended(connection: sqlite3.Connection, number: int) -> Recording | N
         recording = rows.read(connection, number)
         if recording is None:
             return None
-        segments.fill(connection, number, recording)
+        recording = readback.stored(connection, recording)
     except ValueError:
         return None
     if recording.ending == "open":

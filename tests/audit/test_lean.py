@@ -1,5 +1,6 @@
 """The audit of a very long stream saves memory, and says the same."""
 
+import gzip
 import tracemalloc
 
 import pytest
@@ -8,6 +9,7 @@ from ssetape import formats
 from ssetape.audit import lean, reading
 from ssetape.audit.judge import audit, judge
 from ssetape.audit.stream import Stream
+from ssetape.core.body import as_sent
 from ssetape.store import readback
 from tests.streams import chat
 from tests.support import CHAT, CUT, OVERLOADED, WEATHER, corpus_file, corpus_rows, events, sample, stream
@@ -17,14 +19,15 @@ from tests.support import CHAT, CUT, OVERLOADED, WEATHER, corpus_file, corpus_ro
 def _all_is_long(monkeypatch):
     monkeypatch.setattr(reading, "LEAN_BYTES", 0)
     monkeypatch.setattr(reading, "_SLICE_BYTES", 1 << 14)
+    monkeypatch.setattr(reading, "_TELLING_BYTES", 1 << 16)
     monkeypatch.setattr(lean, "_HEAD_BYTES", 1000)
     monkeypatch.setattr(readback, "LONG_BYTES", 1000)
 
 
 def read_back(recording):
     times = recording.times or [0] * len(recording.chunks)
-    parts = (([chunk], [at]) for chunk, at in zip(recording.chunks, times, strict=True))
-    return readback.for_audit(recording, parts, recording.size)
+    arrivals = recording.chunks, times
+    return readback.for_audit(recording, lambda: (([c], [at]) for c, at in zip(*arrivals, strict=True)), recording.size)
 
 
 def assert_same_audit(recording):
@@ -48,11 +51,18 @@ def test_each_real_stream_has_the_same_audit(row):
 
 def test_a_download_has_the_same_audit_without_being_held():
     download = stream(*[b"\xff" * 600] * 50, headers=[("content-type", "audio/mpeg")], truncated="it is too large")
-    assert len(read_back(download).chunks.data) == 1200
+    assert len(as_sent(read_back(download)).data) == 1000
     assert_same_audit(download)
 
 
-def test_a_long_stream_is_audited_in_under_twice_its_size():
+@pytest.mark.parametrize("harm", [bytes, lambda data: data[:-30], lambda data: data[:-200] + b"x" * 200])
+def test_a_compressed_stream_has_the_same_audit(harm):
+    data = harm(gzip.compress(b"".join(sample(CHAT).chunks), compresslevel=0))
+    headers = [("content-type", "text/event-stream"), ("content-encoding", "gzip")]
+    assert_same_audit(stream(*(data[at : at + 99] for at in range(0, len(data), 99)), headers=headers))
+
+
+def test_a_long_stream_is_audited_in_less_than_its_size():
     event = events({"id": "chatcmpl-" + "0" * 24, "system_fingerprint": "f" * 80} | chat(content="word "))
     recording = stream(*[event] * 20_000, events(chat("stop"), b"[DONE]"), times=[n / 7 for n in range(20_001)])
     audit(sample(CHAT))  # for the imports
@@ -63,4 +73,4 @@ def test_a_long_stream_is_audited_in_under_twice_its_size():
     finally:
         tracemalloc.stop()
     assert (result.outcome, result.event_count) == ("complete", 20_002)
-    assert peak < 2 * recording.size
+    assert peak < 0.7 * recording.size
