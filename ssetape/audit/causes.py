@@ -53,7 +53,7 @@ def _note_unusable(stream: Stream, draft: Draft) -> None:
     reader = stream.reader
     end = reader.stopped_at or reader.ended_at
     if draft.unsigned_at:
-        message = "Thinking closes with no signature, so the provider will reject it when the next turn sends it back."
+        message = "Thinking closes with no signature. Claude, and Gemini 3 or later, refuse a next turn that lacks it."
         _warn(stream, "unsigned-thinking", message, draft.unsigned_at)
     if draft.calls or draft.other_output:
         return

@@ -31,8 +31,12 @@ _DELTAS = {
     "mcp_tool_listing": (),
 }
 _KNOWN_DELTAS = frozenset(name for names in _DELTAS.values() for name in names)
-# Other makers serve these in Claude's dialect, and ask for no signature back.
-_UNSIGNED_MODELS = re.compile("deepseek|gemma|glm|gpt|grok|kimi|llama|mimo|minimax|mistral|qwen", re.IGNORECASE)
+# A signature proves that Claude wrote a block. Servers of these other models give an empty one, and take it back.
+# A name that is not known may be a gateway's alias for Claude.
+_UNSIGNED_MODELS = re.compile(
+    "deepseek|gemma|glm|gpt|grok|kimi|llama|mimo|minimax|moonshot|nemotron|qwen|qwq|(mi|magi|dev|mini)stral",
+    re.IGNORECASE,
+)
 _NOT_OTHER_OUTPUT = ("text", "thinking", "redacted_thinking", "tool_use", "fallback")
 
 

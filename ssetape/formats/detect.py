@@ -16,12 +16,13 @@ _BY_CONTENT = {
 }
 _JSON_LINE = rb'\s*\{(?!\s*"(t_ms|text|base64|end)")'  # and no line of a fixture that has lost its start
 _TIME_OF_DAY = rb"\d{1,2}:\d\d:\d\d[.,]\d{3}"
+# Chrome's columns are id, type, data and time, which a copy puts on its own line. Firefox's start with the data.
+_TIMED_ROW = rb"(?!data:|event:|id:|retry:|:)[^\t\n]*+(\t[^\t\n]*+){0,5}\t\s*+%b(\s|\Z)" % _TIME_OF_DAY
 _NO_BODY = {
     rb"\A\s*+version https://(git-lfs|hawser)\.github\.com/": (
         "it is a git-LFS pointer, and not the file that it stands for: run `git lfs pull`"
     ),
-    rb"\A\s*+(Id\tType\tData|(?!data:|event:|id:)[^\t\n{]*+(\t[^\t\n]*+){1,3}[\t\n]\s*+%b\s|\w+\t(\{\"|\[DONE))"
-    % _TIME_OF_DAY: (
+    rb"\A\s*+(Id\tType\tData|%b|\w+\t(\{\"|\[DONE))" % _TIMED_ROW: (
         "it is rows from a browser's EventStream tab, which show neither the bytes nor how they ended: "
         "save the request as a HAR, or copy its response"
     ),

@@ -132,7 +132,9 @@ def test_claude_behind_a_chat_gateway_needs_its_signature_only_with_tool_calls()
     assert codes(chat_audit(thought, chat("stop", content="a"))) == []
 
 
-@pytest.mark.parametrize(("model", "stop"), [("MiniMax-M2", "end_turn"), ("claude-x", "max_tokens")])
+@pytest.mark.parametrize(
+    ("model", "stop"), [("MiniMax-M2", "end_turn"), ("moonshot-v1", "end_turn"), ("claude-x", "max_tokens")]
+)
 def test_unsigned_thinking_is_sound_from_another_maker_or_at_a_limit(model, stop):
     start = START | {"message": START["message"] | {"model": model}}
     blocks = [block(0, "thinking", thinking=THOUGHT), close(0), block(1), text("a", 1), close(1)]

@@ -172,6 +172,8 @@ def test_a_log_without_the_body_or_the_response_says_so():
         (b'message\t{"delta":"Hi"}\t\r\n10:15:01.123\r\nmessage\t[DONE]\t\r\n10:15:01.200\r\n', "EventStream tab"),
         (b"7\ttoken\tHello\t10:15:01.123\n", "EventStream tab"),
         (b'message\t{"delta":"Hi"}\nmessage\t[DONE]\n', "EventStream tab"),
+        (b'{"delta":"Hi"}\t14 B\t10:15:01.123\n{"delta":"!"}\t13 B\t10:15:01.200\n', "EventStream tab"),
+        (b'{"delta":"Hi"}\t\n10:15:01.123', "EventStream tab"),
         (b"Id\tType\tData\tTime\n", "EventStream tab"),
         (b"== Info:   Trying 127.0.0.1:80...\n=> Send header, 80 bytes (0x50)\n", "--trace"),
         (b"\r\nStatusCode        : 200\r\nContent           : data: {...\r\n", "PowerShell"),
