@@ -4,8 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from heapq import merge
-from itertools import pairwise
-from operator import sub
+from itertools import pairwise, repeat
+from operator import itemgetter, mul, sub
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -77,10 +77,12 @@ def sparkline(stream: Stream) -> str | None:
     if not times:
         return None
     width_ms = max(stream.recording.end_ms or 0, times[-1]) / SPARK_BINS
-    arrived = [bisect_right(times, width_ms * number) for number in range(1, SPARK_BINS)]
+    edges_ms = map(mul, range(1, SPARK_BINS), repeat(width_ms))
+    arrived = list(map(bisect_right, repeat(times), edges_ms))
     counts = list(map(sub, [*arrived, len(times)], [0, *arrived]))
     most = max(counts)
-    return "".join(["0123456789"[math.ceil(9 * each / most)] for each in counts])
+    digits = {each: str(math.ceil(9 * each / most)) for each in set(counts)}
+    return "".join(itemgetter(*counts)(digits))
 
 
 def _first_token_ms(stream: Stream) -> float | None:

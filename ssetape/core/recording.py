@@ -3,6 +3,7 @@
 This is its form in memory. A field that must outlive the process also needs a line in `stored.py`.
 """
 
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct, field, structs
@@ -49,6 +50,11 @@ def end_to_end(headers: Headers) -> Headers:
     named = set((header(headers, "connection") or "").lower().replace(",", " ").split())
     named -= {"content-length", "transfer-encoding", "keep-alive", "close"}
     return without(kept, *named) if named else kept
+
+
+@lru_cache(maxsize=64)
+def _media_type(content_type: str | None) -> str:
+    return (content_type or "").partition(";")[0].strip().lower()
 
 
 def has_body(method: str, status: int) -> bool:
@@ -201,7 +207,7 @@ class Recording(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def media_type(self) -> str:
-        return (header(self.headers, "content-type") or "").partition(";")[0].strip().lower()
+        return _media_type(header(self.headers, "content-type"))
 
     @property
     def is_stream(self) -> bool:

@@ -12,11 +12,14 @@ from ssetape.framing.websocket import WebSocket
 
 # In the order in which they get to claim a body: the first line of NDJSON, or an array, would pass for a document.
 FRAMINGS: tuple[type[Framing], ...] = (SSE, EventStream, NDJSON, Array, Document, WebSocket)
+_BY_MEDIA_TYPE = {media_type: each for each in FRAMINGS for media_type in each.media_types}
 
 
 def declared(recording: Recording) -> type[Framing] | None:
     """The framing that the response's head gives. Of two that share a media type, it is the later, plainer one."""
-    return next((each for each in reversed(FRAMINGS) if each.declared(recording)), None)
+    if WebSocket.declared(recording):
+        return WebSocket
+    return _BY_MEDIA_TYPE.get(recording.media_type)
 
 
 def choose(recording: Recording, body: bytes) -> type[Framing]:

@@ -3,7 +3,6 @@
 import re
 
 from ssetape.core import jsonish
-from ssetape.core.recording import Recording
 from ssetape.framing.base import BOM, Event, Flaw, Framing, Message
 from ssetape.framing.brackets import Scanner, is_json
 
@@ -13,16 +12,13 @@ _OPENS = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\{\s*+(?:["}]|\Z)|\[\s*+[\[\]{"])
 class Document(Framing):
     name = "json"
     title = "a single JSON document"
+    media_types = ("application/json",)
     streams = False
     cut_message = "The JSON is cut short, so clients fail to parse it."
 
     def __init__(self) -> None:
         super().__init__()
         self._chunks: list[bytes] = []
-
-    @classmethod
-    def declared(cls, recording: Recording) -> bool:
-        return recording.media_type == "application/json"
 
     @classmethod
     def sniff(cls, body: bytes) -> bool:
