@@ -1,5 +1,7 @@
 """The two recordings that `diff` compares. Where one is not named exactly, it is the other side of a hop."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from ssetape.api import sources
@@ -17,17 +19,20 @@ class Pair(NamedTuple):
 
 
 def pair(a: str, b: str | None, db: files.PathLike | None, dialect: str | None) -> Pair:
-    first = sources.load(a, db, dialect)
-    second = sources.load(b, db, dialect) if b else []
-    if len(first) == len(second) == 1:
-        return Pair(first[0], second[0], False)
-    if len(first) > 1 and len(second) != 1:
-        raise TapeError(f"{a} holds {len(first)} recordings: name one by its id, after importing it if it is a file")
-    if b is None:
-        return Pair(first[0], _in_store(a, first[0], db, dialect), True)
-    if len(first) == 1:
-        return Pair(first[0], _among(b, second, first[0]), True)
-    return Pair(_among(a, first, second[0]), second[0], True)
+    with ExitStack() as stack:
+        first = stack.enter_context(sources.opened(a, db, dialect))
+        second: Sequence[Recording] = stack.enter_context(sources.opened(b, db, dialect)) if b else ()
+        if len(first) == len(second) == 1:
+            return Pair(first[0], second[0], False)
+        if len(first) > 1 and len(second) != 1:
+            advice = "name one by its id, after importing it if it is a file"
+            raise TapeError(f"{a} holds {len(first)} recordings: {advice}")
+        named = first[0] if len(first) == 1 else second[0]
+        if b is None:
+            return Pair(named, _in_store(a, named, db, dialect), True)
+        if len(first) == 1:
+            return Pair(named, _among(b, second, named), True)
+        return Pair(_among(a, first, named), named, True)
 
 
 def _in_store(name: str, recording: Recording, db: files.PathLike | None, dialect: str | None) -> Recording:
@@ -43,7 +48,7 @@ def _in_store(name: str, recording: Recording, db: files.PathLike | None, dialec
     return other
 
 
-def _among(name: str, candidates: list[Recording], recording: Recording) -> Recording:
+def _among(name: str, candidates: Sequence[Recording], recording: Recording) -> Recording:
     if other := hops.other_side(recording, candidates):
         return other
     raise TapeError(

@@ -15,7 +15,7 @@ from ssetape.audit.judge import Audit, Outcome, ToolCall, audit
 from ssetape.core.body import decoded
 from ssetape.core.compare import request_key, turn_key
 from ssetape.core.injected import actions
-from ssetape.core.recording import Recording, ToolResult, without
+from ssetape.core.recording import Recording, Request, ToolResult, without
 from ssetape.core.words import clip, count
 
 REACH = 32  # how many requests after an answer may show what the app did about it
@@ -68,16 +68,21 @@ class Outline(Struct):
         return sorted(found, key=lambda attempt: attempt.place)
 
 
+class Judged(NamedTuple):
+    recording: Recording  # which needs no body, if its audit is known
+    known: Audit | None = None
+
+
 def outline(recordings: Iterable[Recording]) -> Outline:
     """The recordings must be in the order in which they began."""
-    return outline_of_some(enumerate(recordings, 1))
+    return outline_of_some(enumerate(map(Judged, recordings), 1))
 
 
-def outline_of_some(placed: Iterable[tuple[int, Recording]]) -> Outline:
+def outline_of_some(placed: Iterable[tuple[int, Judged]]) -> Outline:
     """The same for some of a run's recordings, each with its place. They are read one at a time."""
     reader = _Reader()
-    for place, recording in placed:
-        reader.read(place, recording)
+    for place, (recording, known) in placed:
+        reader.read(place, recording, known)
     return reader.outline
 
 
@@ -86,7 +91,7 @@ def lapses_at(place: int, load: Callable[[int], Recording]) -> list[Lapse]:
     nearby = range(max(1, place - REACH), place + 1)
     if len(nearby) == 1:
         return []
-    found = outline_of_some((each, load(each - 1)) for each in nearby).conduct
+    found = outline_of_some((each, Judged(load(each - 1))) for each in nearby).conduct
     return [lapse for lapse in found if lapse.place == place]
 
 
@@ -119,30 +124,32 @@ class _Reader:
         self._unsettled: dict[Hashable, _Unsettled] = {}
         self._results_sent: set[tuple[str, str, int]] = set()
 
-    def read(self, place: int, recording: Recording) -> None:
+    def read(self, place: int, recording: Recording, known: Audit | None) -> None:
         got = _as_delivered(recording)
-        result, started_s = _audit(got), _unix_time(recording.started_at)
-        unsettled = self._call_of(recording, result, started_s)
+        result, started_s = known or _audit(got), _unix_time(recording.started_at)
+        keys = [key for key in (request_key(recording.request), turn_key(recording.request)) if key]
+        unsettled = self._call_of(keys, recording.request, result, started_s)
         retries = unsettled.retries
         self.outline.conduct += self._tools.judge(recording.request, place)
         self.outline.conduct += retries.judge(started_s, place)
         unsettled.call.attempts.append(_attempt(place, got, result, retries.gap_ms(started_s)))
         retries.answer = _answer(got, result, started_s)
+        for key in keys:
+            self._unsettled[key] = unsettled
+            if retries.answer.whole:
+                del self._unsettled[key]
         tool_calls = result.tool_calls
         self._tools.answered(recording.request, place, lambda: tool_calls)
         if result.broken and self.outline.first_broken is None:
             self.outline.first_broken = place
 
-    def _call_of(self, recording: Recording, result: Audit, started_s: float | None) -> _Unsettled:
-        request = recording.request
-        keys = [key for key in (request_key(request), turn_key(request)) if key]
+    def _call_of(self, keys: list[Hashable], request: Request, result: Audit, started_s: float | None) -> _Unsettled:
         earlier = (self._unsettled[key] for key in keys if key in self._unsettled)
         found = next((each for each in earlier if each.is_retried_at(started_s)), None)
         if found is None:
             call = Call(request.method, request.path, result.model, self._new_results(request.tool_results), [])
             self.outline.calls.append(call)
             found = _Unsettled(call)
-        self._unsettled.update(dict.fromkeys(keys, found))
         return found
 
     def _new_results(self, results: list[ToolResult]) -> list[ToolResult]:

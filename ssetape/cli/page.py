@@ -75,9 +75,9 @@ def _body(stream: Stream) -> str:
         if more > 0:
             text += f"\n[{more:,} more; --events lists all]"
         return printable(text)
-    if b"\0" in stream.body.data[:1000]:
+    if b"\0" in stream.body.opening(1000):
         return ""
-    text = stream.body.data[: _MOST_TEXT * 2].decode(errors="replace").strip()
+    text = stream.body.opening(_MOST_TEXT * 2).decode(errors="replace").strip()
     return _text(without_base64(text), 1000)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ssetape.core.recording import Recording
     from ssetape.store import Store
     from ssetape.store.filters import Filter
+    from ssetape.store.shelf import Shelf
 
 
 @click.command("list")
@@ -102,22 +103,24 @@ def show(
     of_one = at is not None or raw or events or chunks
     if outline and of_one:
         raise TapeError("--outline is of all the recordings, so it cannot go with --at, --raw, --events or --chunks")
-    recordings = sources.load(source, db, dialect)
+    recordings = click.get_current_context().with_resource(sources.opened(source, db, dialect))
     if outline or (sources.is_run(source) and not of_one):
         is_sound = runs.show_outline(source, recordings, db, as_json)
         return int(check and not is_sound)
 
     place = sources.most_telling(recordings) if at is None else at
-    recording = sources.pick(recordings, place)
+    index = sources.index_of(recordings, place)
+    needs_all_data = raw or events or chunks
+    recording = recordings[index] if needs_all_data else recordings.to_audit(index)
     if len(recordings) > 1 and at is None:
         advice = "--at N shows another, and --outline all"
         click.echo(f"This is recording {place} of {len(recordings)}; {advice}.", err=True)
-    stream = Stream(recording)
+    stream = Stream(recording, lean=not needs_all_data)
     result = judge(stream)
     if raw:
         click.echo(stream.body.data, nl=False)
     elif as_json:
-        attempts, conduct = _context(source, recordings, place, db)
+        attempts, conduct = _context(source, recordings, recording, place, db)
         found = report(recording, result, msgspec.to_builtins(attempts)) | {"conduct": conduct}
         if events:
             found["events"] = list(stream.rows())
@@ -134,25 +137,24 @@ def show(
         served = {"db": db}
         if len(recordings) > 1 and sources.is_file(source):
             served["match"] = "order"
-        name = sources.lasting_name(source, recordings)
+        name = sources.lasting_name(source, [recording])
         if recording.run and recording.turn and recording.turn.answers:
             name = f"run:{recording.run}"  # a socket is nothing without its answers
         elif recording.run and recording.injected and recording.status is None:
             name = f"run:{recording.run}"  # nor is there anything to serve where upstream was never asked
         repeat = replay_command([name], served)
-        terminal.echo(page.page(stream, result, *_context(source, recordings, place, db), repeat))
+        terminal.echo(page.page(stream, result, *_context(source, recordings, recording, place, db), repeat))
     return int(check and result.outcome not in SOUND)
 
 
 def _context(
-    source: str, recordings: "list[Recording]", place: int, db: str | None
+    source: str, recordings: "Shelf", recording: "Recording", place: int, db: str | None
 ) -> "tuple[list[Attempt], list[Lapse]]":
     """The other attempts at a recording's request, and the lapses that its request shows."""
     from ssetape.api import sources
     from ssetape.audit.outline import lapses_at
     from ssetape.store import Store, hops, runs
 
-    recording = recordings[place - 1]
     if sources.is_file(source) or recording.id is None:
         return [], lapses_at(place, recordings.__getitem__)
     with Store(db) as store:

@@ -104,11 +104,15 @@ def _laid_out(content: "RenderableType", width: int | None = None) -> str:
 
 def wrapped(text: str, margin: int = 0) -> str:
     """Safe text, indented, and in a terminal broken between words. It is not for commands, which people copy."""
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() and not _is_one_row(text, width := _console(sys.stdout).width - margin):
         from rich.text import Text
 
-        text = _laid_out(Text.from_ansi(text), _console(sys.stdout).width - margin)
+        text = _laid_out(Text.from_ansi(text), width)
     return indent(text, " " * margin)
+
+
+def _is_one_row(text: str, width: int) -> bool:
+    return "\n" not in text and "\t" not in text and _width(text) <= width
 
 
 def table(names: Sequence[str], rows: Iterable[Sequence[Any]], fit: bool = False) -> str:

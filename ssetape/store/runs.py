@@ -7,6 +7,7 @@ from ssetape.audit.outline import REACH, Attempt, lapses_at, outline, outline_of
 from ssetape.core.errors import TapeError
 from ssetape.core.recording import Recording
 from ssetape.store.database import Store
+from ssetape.store.shelf import StoredShelf
 
 Row = dict[str, Any]
 PREFIX = "run:"
@@ -71,15 +72,17 @@ def conduct(store: Store, run: int) -> list[Lapse] | None:
     rows = store.connection.execute(
         f"SELECT id, {_WENT_WRONG}, retry_of IS NOT NULL FROM recordings WHERE run = ? ORDER BY id", [run]
     )
-    wanted, read_until = [], 0
+    wanted: dict[int, int] = {}  # ids, by place
+    read_until = 0
     for place, (number, went_wrong, is_retry) in enumerate(rows.fetchall(), 1):
         if went_wrong:
             read_until = place + REACH
         if is_retry or place <= read_until:
-            wanted.append((place, number))
+            wanted[place] = number
     if len(wanted) > _MOST_READ:
         return None
-    return outline_of_some((place, store.load(number)) for place, number in wanted).conduct
+    judged = StoredShelf(store, list(wanted.values())).judged()
+    return outline_of_some(zip(wanted, judged, strict=True)).conduct
 
 
 def lapses_of(store: Store, recording: Recording) -> list[Lapse]:

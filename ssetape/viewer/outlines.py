@@ -7,6 +7,7 @@ import msgspec
 from ssetape.audit.outline import outline_of_some
 from ssetape.audit.stream import Stream
 from ssetape.store import Store, hops, queries, runs
+from ssetape.store.shelf import StoredShelf
 from ssetape.viewer.reading import silence
 
 # A recorder that serves for days makes one run, so a run is shown a page at a time.
@@ -29,7 +30,7 @@ def run_page(store: Store, run: int, skip: int) -> dict[str, Any]:
     skip = min(skip, len(numbers) - 1)
     start = max(0, skip - _LEAD_IN)
     read = numbers[start : skip + RUN_PAGE]
-    found = outline_of_some(enumerate(map(store.load, read), start + 1))
+    found = outline_of_some(enumerate(StoredShelf(store, read).judged(), start + 1))
     found.conduct += hops.lapses_in_run(store, run, range(read[0], read[-1] + 1))
     listed = {row["id"]: row for row in rows(store, queries.Filter(run=run), len(read), read[-1] + 1)}
 
