@@ -1,28 +1,17 @@
 """The answer that a dialect has assembled: its choices, their tool calls, and how each stopped."""
 
 from contextlib import suppress
-from typing import Any, Literal
 
 from msgspec import Struct
 
 from ssetape.audit.stream import Stream
+from ssetape.audit.terms import Outcome as Outcome
+from ssetape.audit.terms import ToolCall as ToolCall
 from ssetape.core.findings import Findings
 from ssetape.core.jsonish import mend
 from ssetape.core.words import clip
 from ssetape.dialects.answer import Call, Draft
 from ssetape.dialects.base import Dialect
-
-Outcome = Literal[
-    "failed", "malformed", "cancelled", "interrupted", "streaming", "limited", "unverified", "complete", "unaudited"
-]
-
-
-class ToolCall(Struct):
-    id: str
-    name: str
-    arguments: Any  # None unless the call is complete
-    arguments_raw: str
-    complete: bool
 
 
 class Choice(Struct):

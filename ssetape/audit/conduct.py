@@ -14,7 +14,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ssetape.audit.judge import ToolCall
+from ssetape.audit.terms import ToolCall
 from ssetape.core import jsonish
 from ssetape.core.injected import spoils
 from ssetape.core.recording import Headers, Request, ToolResult, header
@@ -28,6 +28,7 @@ SEVERITIES: dict[str, Severity] = {
     "no-backoff": "warning",
     "kept-upstream-open": "warning",
 }
+REACH = 32  # how many requests after an answer may show what the app did about it
 RETRY_WINDOW_S = 120  # a request that is repeated later than this is a new call
 _OVERLAP_S = 0.1  # an app may retry a moment before the proxy sees it leave the attempt before
 ROUNDING_S = 0.002  # a stored start is rounded down to a millisecond

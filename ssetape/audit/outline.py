@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from ssetape.audit.conduct import Answer, Lapse, Retries, ToolWatch, is_soon_after, went_wrong
+from ssetape.audit.conduct import REACH, Answer, Lapse, Retries, ToolWatch, is_soon_after, went_wrong
 from ssetape.audit.judge import Audit, Outcome, ToolCall, audit
 from ssetape.core.body import decoded
 from ssetape.core.compare import request_key, turn_key
@@ -18,7 +18,6 @@ from ssetape.core.injected import actions
 from ssetape.core.recording import Recording, Request, ToolResult, without
 from ssetape.core.words import clip, count
 
-REACH = 32  # how many requests after an answer may show what the app did about it
 _LONGEST_TEXT = 200
 
 
@@ -86,12 +85,12 @@ def outline_of_some(placed: Iterable[tuple[int, Judged]]) -> Outline:
     return reader.outline
 
 
-def lapses_at(place: int, load: Callable[[int], Recording]) -> list[Lapse]:
+def lapses_at(place: int, load: Callable[[int], Judged]) -> list[Lapse]:
     """Those that one request shows. `load` gives the run's recordings by index, of which only a few are read."""
     nearby = range(max(1, place - REACH), place + 1)
     if len(nearby) == 1:
         return []
-    found = outline_of_some((each, Judged(load(each - 1))) for each in nearby).conduct
+    found = outline_of_some((each, load(each - 1)) for each in nearby).conduct
     return [lapse for lapse in found if lapse.place == place]
 
 

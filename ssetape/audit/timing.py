@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from heapq import merge
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from operator import itemgetter, mul, sub
 from typing import NamedTuple
 
@@ -118,9 +118,9 @@ def _long_waits(stream: Stream, last_ms: float) -> Iterator[_Wait]:
     body = stream.body
     if not body.times:
         return
-    moments = [0.0, *body.times]
+    moments = chain([0.0], body.times)
     if not body.problem:  # or more arrived than could be decoded
-        moments.append(last_ms)
+        moments = chain(moments, [last_ms])
     for index, (from_ms, to_ms) in enumerate(pairwise(moments)):
         if to_ms - from_ms >= BUFFER_WAIT_MS:
             yield _Wait(from_ms, to_ms, body.ends[index - 1] if index else 0)

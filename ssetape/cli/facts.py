@@ -1,9 +1,13 @@
 """The labelled lines at the top of `show`'s page."""
 
-from ssetape.audit.judge import Audit
+from typing import TYPE_CHECKING
+
 from ssetape.cli.terminal import dim, line
 from ssetape.core.recording import Recording
 from ssetape.core.words import count, local_time, seconds
+
+if TYPE_CHECKING:
+    from ssetape.audit.judge import Audit
 
 # The steps before the response's headers, in the order in which they happen.
 STEPS = {
@@ -21,7 +25,7 @@ TIMINGS = {
 }
 
 
-def facts(recording: Recording, result: Audit) -> str:
+def facts(recording: Recording, result: "Audit") -> str:
     request = recording.request
     rows = {
         "Recording": _names(recording),
@@ -46,7 +50,7 @@ def _names(recording: Recording) -> list[str]:
     return names
 
 
-def _response(recording: Recording, result: Audit) -> list[str]:
+def _response(recording: Recording, result: "Audit") -> list[str]:
     if recording.status is None and (delivered := recording.delivered):
         return [_labelled("HTTP", delivered.status) or "none", f"injected {recording.injected}"]
     parts = [_labelled("HTTP", recording.stated_status), f"dialect {result.dialect}", result.model or ""]
@@ -57,7 +61,7 @@ def _response(recording: Recording, result: Audit) -> list[str]:
     return parts
 
 
-def _transport(recording: Recording, result: Audit) -> list[str]:
+def _transport(recording: Recording, result: "Audit") -> list[str]:
     parts: list[str] = [recording.protocol or ""]
     if turn := recording.turn:
         parts += [f"socket {turn.socket}", _labelled("turn", turn.number)]
@@ -71,7 +75,7 @@ def _transport(recording: Recording, result: Audit) -> list[str]:
     return parts
 
 
-def _timing(recording: Recording, result: Audit) -> list[str]:
+def _timing(recording: Recording, result: "Audit") -> list[str]:
     """A source with no times says `unknown`. One with times leaves out what never happened."""
     parts = []
     for name, label in TIMINGS.items():

@@ -153,13 +153,13 @@ def _context(
     """The other attempts at a recording's request, and the lapses that its request shows."""
     from ssetape.api import sources
     from ssetape.audit.outline import lapses_at
-    from ssetape.store import Store, hops, runs
+    from ssetape.store import Store, hops, run_conduct
 
     if sources.is_file(source) or recording.id is None:
-        return [], lapses_at(place, recordings.__getitem__)
+        return [], lapses_at(place, recordings.judged_at)
     with Store(db) as store:
-        lapses = runs.lapses_of(store, recording) + hops.lapses_of(store, recording)
-        return runs.attempts(store, recording.id), lapses
+        lapses = run_conduct.lapses_of(store, recording) + hops.lapses_of(store, recording)
+        return run_conduct.attempts(store, recording.id), lapses
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # a query may open with a -- comment

@@ -67,12 +67,12 @@ class RecordLog:
 
 
 def _conduct(recorder: Recorder) -> list[Lapse]:
-    from ssetape.store import Store, hops, runs
+    from ssetape.store import Store, hops, run_conduct
 
     if recorder.run is None or recorder.lost:
         return []
     with Store(recorder.db, audits=False) as store:
-        lapses = runs.conduct(store, recorder.run)
+        lapses = run_conduct.of_run(store, recorder.run)
         kept_open = hops.lapses_in_run(store, recorder.run)
     if lapses is None:
         recorder.log(f"too much went wrong to judge the app's conduct now; `ssetape show run:{recorder.run}` does")

@@ -11,9 +11,8 @@ from typing import Any
 
 import msgspec
 
-from ssetape.audit.conduct import ToolWatch
-from ssetape.audit.judge import ToolCall
-from ssetape.audit.outline import REACH, tool_calls_delivered
+from ssetape.audit.conduct import REACH, ToolWatch
+from ssetape.audit.terms import ToolCall
 from ssetape.store import rows as stored_rows
 from ssetape.store.database import Store
 
@@ -66,5 +65,7 @@ def _tool_calls(store: Store, number: int) -> list[ToolCall]:
     query = "SELECT injected, tool_calls FROM recordings WHERE id = ?"
     injected, calls = store.connection.execute(query, [number]).fetchone() or (None, None)
     if injected:
+        from ssetape.audit.outline import tool_calls_delivered
+
         return tool_calls_delivered(store.load(number))
     return msgspec.json.decode(calls or "[]", type=list[ToolCall])

@@ -1,4 +1,7 @@
-"""An open store: finding, reading, importing and deleting recordings."""
+"""An open store: finding, reading, importing and deleting recordings.
+
+The audit's rules take longer to load than a listing takes to run, so this package imports them only to audit.
+"""
 
 import sqlite3
 from collections.abc import Iterable
@@ -7,12 +10,11 @@ from typing import ClassVar, Self
 
 import msgspec
 
-from ssetape.audit.judge import audit_for_store
 from ssetape.core.errors import TapeError
 from ssetape.core.jsonish import mend
 from ssetape.core.recording import Recording, Request, Run
 from ssetape.core.stored import VERSION
-from ssetape.store import files, readback, rows, scratch, segments, upkeep
+from ssetape.store import files, rows, scratch, segments, upkeep
 from ssetape.store.twins import Twins
 
 _LONGEST_ID = 18  # digits; a longer number does not fit SQLite's integers
@@ -187,6 +189,8 @@ class Store:
 
     def load_to_audit(self, number: int) -> Recording:
         """The same, but a long body is read only as it is needed, so the store must stay open."""
+        from ssetape.store import readback
+
         try:
             return readback.stored(self.connection, self.details(number))
         except ValueError as error:
@@ -227,6 +231,8 @@ class Store:
 
     def add(self, recordings: Iterable[Recording], run: Run | None = None) -> list[int]:
         """Import all of these or none, as one run, skipping those that are already here. Returns the new ids."""
+        from ssetape.audit.judge import audit_for_store
+
         added: list[int] = []
         run_id = None
         with self.transaction():

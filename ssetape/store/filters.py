@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 from msgspec import Struct
 
-from ssetape.audit.judge import Outcome
+from ssetape.audit.terms import Outcome
 from ssetape.core.errors import unknown
 from ssetape.core.words import parse_moment, timestamp
 from ssetape.store import runs

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from ssetape.audit.judge import audit_for_store
 from ssetape.store.database import Store
 from ssetape.store.filters import MODEL, stored_moment
 from ssetape.store.filters import Filter as Filter
@@ -45,6 +44,8 @@ def _listed(store: Store, values: Sequence[Any]) -> Row:
         row["error"] = msgspec.json.decode(row["error"])
     row["findings"] = msgspec.json.decode(row["findings"] or "[]")
     if row["ending"] == "open":
+        from ssetape.audit.judge import audit_for_store
+
         # The writer audits a stream only at its end.
         recording = store.load(row["id"])
         so_far = msgspec.to_builtins(audit_for_store(recording))

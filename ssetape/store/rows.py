@@ -7,16 +7,18 @@ Every other column is derived, and is written again whenever the audit's rules c
 
 import sqlite3
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ssetape.audit.judge import Audit
 from ssetape.core import stored
 from ssetape.core.fingerprint import repeat_key
 from ssetape.core.recording import Connection, Recording, Request
 from ssetape.store import retries
 from ssetape.store.version import AUDIT_VERSION
+
+if TYPE_CHECKING:
+    from ssetape.audit.judge import Audit
 
 # Facts, by their names in both the table and the `Recording`.
 _FACTS = ("id", "run", "request_id", "started_at", "tag", "status", "ending", "injected", "protocol")
@@ -67,7 +69,7 @@ _decode_matched = msgspec.json.Decoder(_Matched).decode
 
 
 def save(
-    connection: sqlite3.Connection, recording: Recording, result: Audit, size: int, recorder: str | None = None
+    connection: sqlite3.Connection, recording: Recording, result: "Audit", size: int, recorder: str | None = None
 ) -> int:
     """Write or rewrite everything but the body, and return the id. An open stream names its `recorder`."""
     if recording.id is not None:
@@ -79,7 +81,7 @@ def save(
     return number
 
 
-def update(connection: sqlite3.Connection, recording: Recording, result: Audit) -> None:
+def update(connection: sqlite3.Connection, recording: Recording, result: "Audit") -> None:
     """Rewrite the columns alone, unless the recording has been pruned meanwhile."""
     connection.execute(_UPDATE, (*_values(connection, recording, result, recording.size), recording.id))
 
@@ -121,7 +123,7 @@ def replayable_requests(connection: sqlite3.Connection) -> dict[int, Request]:
     }
 
 
-def _values(connection: sqlite3.Connection, recording: Recording, result: Audit, size: int) -> list[Any]:
+def _values(connection: sqlite3.Connection, recording: Recording, result: "Audit", size: int) -> list[Any]:
     """In the order of `_COLUMNS`."""
     values = list(_facts(recording))
     values[_STATUS] = recording.stated_status

@@ -10,7 +10,6 @@ import threading
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ssetape.store import files
 
@@ -30,6 +29,8 @@ class StandIn:
     """The copy lasts as long as this object does."""
 
     def __init__(self, store: Path) -> None:
+        from tempfile import TemporaryDirectory
+
         from ssetape.store import schema
 
         self._store = store

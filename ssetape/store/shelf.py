@@ -32,7 +32,10 @@ class Shelf(Sequence[Recording]):
         return recording
 
     def judged(self) -> Iterator[Judged]:
-        return map(Judged, self)
+        return map(self.judged_at, range(len(self)))
+
+    def judged_at(self, index: int) -> Judged:
+        return Judged(self[index])
 
 
 class StoredShelf(Shelf):
@@ -51,12 +54,13 @@ class StoredShelf(Shelf):
     def to_audit(self, index: int) -> Recording:
         return self._in_dialect(self._store.load_to_audit(self._numbers[index]))
 
-    def judged(self) -> Iterator[Judged]:
+    def judged_at(self, index: int) -> Judged:
         """No body is read where the stored audit holds: it is by today's rules, and of what the app got."""
-        for index, number in enumerate(self._numbers):
-            details = self._store.details(number)
-            gist = None if self._dialect or details.delivered else self._gist(number)
-            yield Judged(details, gist) if gist else Judged(self.to_audit(index))
+        number = self._numbers[index]
+        details = self._store.details(number)
+        if not (self._dialect or details.delivered) and (gist := self._gist(number)):
+            return Judged(details, gist)
+        return Judged(self.to_audit(index))
 
     def _gist(self, number: int) -> Audit | None:
         """As much of the stored audit as an outline tells. None if that is stale, or the stream is still open."""

@@ -4,11 +4,14 @@ import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ssetape.audit.judge import Audit, audit_for_store
 from ssetape.core.recording import Recording
-from ssetape.store import files, readback, rows
+from ssetape.store import files, rows
 from ssetape.store.version import AUDIT_VERSION
+
+if TYPE_CHECKING:
+    from ssetape.audit.judge import Audit
 
 Progress = Callable[[int, int], None]  # how many are done, of how many
 # Work is committed this often, so little is lost to Ctrl-C, and a recorder never waits long for the lock.
@@ -58,8 +61,10 @@ def audit_again(connection: sqlite3.Connection, numbers: list[int], progress: Pr
 
 def _audit_batch(
     connection: sqlite3.Connection, numbers: list[int], start: int
-) -> dict[int, tuple[Recording, Audit] | None]:
+) -> "dict[int, tuple[Recording, Audit] | None]":
     """None stands for a recording that is damaged or gone. It keeps the audit that it had."""
+    from ssetape.audit.judge import audit_for_store
+
     batch: dict[int, tuple[Recording, Audit] | None] = {}
     deadline = time.monotonic() + _BATCH_S
     size = 0
@@ -75,6 +80,8 @@ def _audit_batch(
 
 
 def _read_as_ended(connection: sqlite3.Connection, number: int) -> Recording | None:
+    from ssetape.store import readback
+
     try:
         recording = rows.read(connection, number)
         if recording is None:

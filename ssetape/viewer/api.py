@@ -20,7 +20,7 @@ from ssetape.audit.diff import diff
 from ssetape.core.errors import TapeError
 from ssetape.shaping.options import Options
 from ssetape.shaping.planner import Planner
-from ssetape.store import changes, hops, queries, runs
+from ssetape.store import changes, hops, queries, run_conduct, runs
 from ssetape.system.shell import command_line
 from ssetape.viewer import moments, outlines
 from ssetape.viewer.opening import Shelf, fixture_name
@@ -75,7 +75,7 @@ def _run(question: Question) -> dict[str, Any]:
 
 
 def _recording(question: Question) -> dict[str, Any]:
-    return question.reading.page(runs.attempts(question.store, question.id))
+    return question.reading.page(run_conduct.attempts(question.store, question.id))
 
 
 def _other_side(question: Question) -> dict[str, Any]:

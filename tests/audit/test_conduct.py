@@ -13,7 +13,7 @@ from ssetape.audit.stream import Stream
 from ssetape.core.fingerprint import fingerprint
 from ssetape.core.recording import Delivered, Request
 from ssetape.core.words import timestamp
-from ssetape.store import Store, runs
+from ssetape.store import Store, run_conduct, runs
 from tests import streams
 from tests.core import test_tool_results as results
 from tests.samples import PARTS, SAMPLES, WITH_CALLS
@@ -223,4 +223,4 @@ def test_a_store_reads_only_what_went_wrong_and_finds_the_same():
     recordings = [*sound, at(60, chat_call(HALF)), whole(61, messages=[ASK, SAID, results.chat("refunded")])]
     with Store(create=True) as store:
         store.add(recordings)
-        assert runs.conduct(store, runs.find(store, "run:last")) == outline(recordings).conduct != []
+        assert run_conduct.of_run(store, runs.find(store, "run:last")) == outline(recordings).conduct != []
