@@ -50,7 +50,7 @@ def load_to_write(
 def _read(source: Source, db: files.PathLike | None, dialect: str | None, keep_prompts: bool | None) -> list[Recording]:
     dialects.check_name(dialect)
     if _is_capture(source):
-        return _some(source, formats.read(Path(str(source)), keep_prompts, dialect))
+        return some(source, formats.read(Path(str(source)), keep_prompts, dialect))
     with opened(source, db, dialect) as shelf:
         recordings = list(shelf)
     if keep_prompts is not None:
@@ -74,7 +74,7 @@ def opened(source: Source, db: files.PathLike | None = None, dialect: str | None
         yield Shelf(load(source, db, dialect))
     elif is_file(source):
         with Store(str(source), read_only=True, audits=False) as other:
-            yield StoredShelf(other, _some(source, other.ids()), dialect)
+            yield StoredShelf(other, some(source, other.ids()), dialect)
     elif _looks_like_path(str(source)) and not files.locate(db).exists():
         raise _no_file(str(source))
     else:
@@ -87,7 +87,7 @@ def _is_capture(source: Source) -> bool:
     return is_file(source) and not is_store(Path(str(source)))
 
 
-def _some(source: Source, found: list[T]) -> list[T]:
+def some(source: Source, found: list[T]) -> list[T]:
     if not found:
         raise TapeError(f"{source} holds no recordings")
     return found

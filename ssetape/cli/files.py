@@ -23,7 +23,7 @@ def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_promp
 
     Each file goes in whole or not at all, and importing it again adds nothing.
     """
-    from ssetape.api import sources
+    from ssetape.api import importing
     from ssetape.cli.terminal import progress
     from ssetape.core.recording import Run
     from ssetape.core.words import printable
@@ -34,14 +34,17 @@ def import_(file: Sequence[str], db: str | None, dialect: str | None, keep_promp
         if sys.stderr.isatty() and os.path.isfile(name) and (size := os.path.getsize(name)) > 10**7:
             click.echo(printable(f"{name}: reading {size / 1e6:,.0f} MB"), err=True)
         try:
-            recordings = sources.load_to_write(Path(name), None, keep_prompts, dialect)
-        except TapeError as error:
+            with (
+                importing.incoming(Path(name), keep_prompts, dialect) as (total, recordings),
+                Store(db, create=True) as store,
+                progress(recordings, total, name) as each,
+            ):
+                added = store.add_audited(each, Run(file=Path(name).name))
+        except importing.Unreadable as error:
             click.echo(printable(f"ssetape: {error}"), err=True)
             status = 2
-            continue
-        with Store(db, create=True) as store, progress(recordings, len(recordings), name) as each:
-            added = store.add(each, Run(file=Path(name).name))
-        click.echo(printable(f"{name}: {_imported(added, len(recordings))}"), err=True)
+        else:
+            click.echo(printable(f"{name}: {_imported(added, total)}"), err=True)
     return status
 
 

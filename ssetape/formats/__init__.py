@@ -1,15 +1,18 @@
-"""Recordings in files. Each format is a module with `read` and, if it can be written, `write`."""
+"""Recordings in files. Each format is a module with `read` and, if it can be written, `write`.
+
+`read` gives recordings, or for each a function that makes it, which lets an import share that work out.
+"""
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from datetime import datetime
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
@@ -24,6 +27,8 @@ _OPENING_BYTES = 2 << 10
 _LONGEST_MS = 1e12
 _WRITTEN = {".jsonl": "fixture", ".har": "har"}
 Writer = Callable[[list[Recording]], bytes]
+Maker = Callable[[], Recording]
+T = TypeVar("T")
 
 
 def _module(name: str) -> ModuleType:
@@ -36,20 +41,37 @@ def read(path: Path, keep_prompts: bool | None = None, dialect: str | None = Non
     Give `keep_prompts` if they are to be written somewhere: all are then redacted, once, by today's rules.
     Otherwise a fixture is served as it stands, and a capture loses its secrets but not its prompts.
     """
-    is_stdin = str(path) == "-"
+    return [make() for make in makers(path, keep_prompts, dialect)]
+
+
+def makers(path: Path, keep_prompts: bool | None = None, dialect: str | None = None) -> list[Maker]:
+    """The same, with as much of each recording's work as can be left to a call of its own."""
+    found = _naming(path, lambda: _makers(_content(path), _suffix(path), keep_prompts, dialect))
+    return [partial(_naming, path, make) for make in found]
+
+
+def _naming(path: Path, work: Callable[[], T]) -> T:
+    """The work's result, or an error that names the file."""
     try:
-        if is_stdin:
-            return parse(_read_all(sys.stdin.buffer), "", keep_prompts, dialect)
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            _check_size(size)
-            data = _read_all(file, size)
-        return parse(data, Path(path.name.lower().removesuffix(".gz")).suffix, keep_prompts, dialect)
+        return work()
     except OSError as error:
         raise TapeError(f"cannot read {path}: {error.strerror}") from None
     except TapeError as error:
-        name = "standard input" if is_stdin else path
+        name = "standard input" if str(path) == "-" else path
         raise TapeError(f"{name}: {error}") from None
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _content(path: Path) -> bytes:
+    if str(path) == "-":
+        return _read_all(sys.stdin.buffer)
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        _check_size(size)
+        return _read_all(file, size)
 
 
 def _read_all(file: BinaryIO, expected: int = 0) -> bytes:
@@ -69,10 +91,15 @@ def _check_size(size: int) -> None:
 
 
 def parse(data: bytes, suffix: str, keep_prompts: bool | None = None, dialect: str | None = None) -> list[Recording]:
+    return [make() for make in _makers(data, suffix, keep_prompts, dialect)]
+
+
+def _makers(data: bytes, suffix: str, keep_prompts: bool | None, dialect: str | None) -> list[Maker]:
     data = detect.unwrap(data)
     name = detect.format_of(data, suffix)
-    recordings = _recordings(name, data, suffix)
-    for number, recording in enumerate(recordings, 1):
+
+    def make(number: int, entry: Recording | Maker) -> Recording:
+        recording = entry if isinstance(entry, Recording) else entry()
         _check(number, recording)
         recording.dialect = dialect or recording.dialect
         if keep_prompts is not None:
@@ -80,7 +107,9 @@ def parse(data: bytes, suffix: str, keep_prompts: bool | None = None, dialect: s
         elif name != "fixture":
             redact(recording, keep_prompts=True)
         recording.request_id = recording.request_id or _request_id(recording)
-    return recordings
+        return recording
+
+    return [partial(make, number, entry) for number, entry in enumerate(_entries(name, data, suffix), 1)]
 
 
 def redact(recording: Recording, keep_prompts: bool) -> Recording:
@@ -89,11 +118,11 @@ def redact(recording: Recording, keep_prompts: bool) -> Recording:
     return rules.redact(recording, keep_prompts)
 
 
-def _recordings(name: str, data: bytes, suffix: str) -> list[Recording]:
+def _entries(name: str, data: bytes, suffix: str) -> Sequence[Recording | Maker]:
     if name == "raw":
         return raw.read(data, suffix)  # a BOM is one of a body's bytes
-    recordings: list[Recording] = _module(name).read(detect.without_bom(data))
-    return recordings
+    entries: list[Recording | Maker] = _module(name).read(detect.without_bom(data))
+    return entries
 
 
 def _request_id(recording: Recording) -> str:

@@ -4,7 +4,9 @@ A HAR has no place for chunks or an ending, so an export carries those in an `_s
 """
 
 import base64
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -90,18 +92,19 @@ def _decode(data: bytes | msgspec.Raw, shape: type[T]) -> T:
         return msgspec.json.decode(msgspec.json.encode(jsonish.load_file(bytes(data))), type=shape)
 
 
-def read(data: bytes) -> list[Recording]:
+def read(data: bytes) -> list[Callable[[], Recording]]:
     try:
         archive = _decode(data, _Archive)
     except ValueError as error:
         raise TapeError(f"not a valid HAR: {error}") from None
-    recordings = []
-    for number, entry in enumerate(archive.log.entries, 1):
-        try:
-            recordings.append(_recording(_decode(entry, _Entry)))
-        except ValueError as error:
-            raise TapeError(f"entry {number}: {error}") from None
-    return recordings
+    return [partial(_read_entry, number, entry) for number, entry in enumerate(archive.log.entries, 1)]
+
+
+def _read_entry(number: int, entry: msgspec.Raw) -> Recording:
+    try:
+        return _recording(_decode(entry, _Entry))
+    except ValueError as error:
+        raise TapeError(f"entry {number}: {error}") from None
 
 
 def _headers(pairs: list[_Pair]) -> Headers:

@@ -6,7 +6,7 @@ The audit's rules take longer to load than a listing takes to run, so this packa
 import sqlite3
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
 
@@ -17,7 +17,18 @@ from ssetape.core.stored import VERSION
 from ssetape.store import files, rows, scratch, segments, upkeep
 from ssetape.store.twins import Twins
 
+if TYPE_CHECKING:
+    from ssetape.audit.judge import Audit
+
 _LONGEST_ID = 18  # digits; a longer number does not fit SQLite's integers
+
+
+def as_imported(recording: Recording) -> Recording:
+    """A copy that is in no store yet, and that nobody is still recording."""
+    new = msgspec.structs.replace(recording, id=None, run=None)
+    if new.ending == "open":
+        new.ending = "stopped"
+    return new
 
 
 class Store:
@@ -231,21 +242,23 @@ class Store:
 
     def add(self, recordings: Iterable[Recording], run: Run | None = None) -> list[int]:
         """Import all of these or none, as one run, skipping those that are already here. Returns the new ids."""
+        return self.add_audited(((as_imported(each), None) for each in recordings), run)
+
+    def add_audited(self, recordings: "Iterable[tuple[Recording, Audit | None]]", run: Run | None = None) -> list[int]:
+        """The same, for recordings that are `as_imported`. Those that come with no audit are audited here."""
         from ssetape.audit.judge import audit_for_store
 
         added: list[int] = []
         run_id = None
         with self.transaction():
             twins = Twins(self.connection, self.find("last") or 0)
-            for recording in recordings:
+            for recording, result in recordings:
                 if twins.claim(recording):
                     continue
-                run_id = run_id or self.run_id(run or Run())
-                new = msgspec.structs.replace(recording, id=None, run=run_id)
-                if new.ending == "open":
-                    new.ending = "stopped"
-                added.append(rows.save(self.connection, new, audit_for_store(new), new.size))
-                segments.write_body(self.connection, added[-1], new)
+                recording.run = run_id = run_id or self.run_id(run or Run())
+                result = result or audit_for_store(recording)
+                added.append(rows.save(self.connection, recording, result, recording.size))
+                segments.write_body(self.connection, added[-1], recording)
             self.connection.execute(
                 "UPDATE runs SET started_at = (SELECT min(started_at) FROM recordings WHERE run = ?1) "
                 "WHERE id = ?1 AND started_at IS NULL",
