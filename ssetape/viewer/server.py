@@ -120,10 +120,14 @@ class Viewer:
         self._loop = loop.new()
         self._loop.set_default_executor(ThreadPoolExecutor(_THREADS))
         self._runner = web.AppRunner(self._app, access_log=None, logger=_logger, shutdown_timeout=0.1)
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
         return self
+
+    def _run(self) -> None:
+        self._loop.run_forever()
+        self._loop.close()  # which on Windows runs it once more, and the caller's thread may be running another
 
     async def _start(self) -> None:
         await self._runner.setup()
@@ -133,4 +137,3 @@ class Viewer:
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
-        self._loop.close()
