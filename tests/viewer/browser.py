@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import contextmanager
+from urllib.request import urlretrieve
 
 from playwright.sync_api import Error, sync_playwright
 
@@ -27,6 +28,14 @@ def _browser(engine):
         return engine.launch(channel="chrome", args=QUIET)  # which on macOS and Windows is not on PATH
     except Error:
         return None
+
+
+def save(download):
+    """Under the name that the server gave. A lent browser cannot write to the folders of Windows."""
+    if RUNNING_BROWSER:
+        urlretrieve(download.url, download.suggested_filename)
+    else:
+        download.save_as(download.suggested_filename)
 
 
 def top(locator):

@@ -11,6 +11,7 @@ from tests.audit import test_hops as hops
 from tests.shells import words_of
 from tests.streams import chat
 from tests.support import call, events, sample, serving, stream
+from tests.viewer.browser import save
 
 HEALTHY = [events(chat(content=f"word {n} ")) for n in range(400)]
 
@@ -86,7 +87,7 @@ def test_the_scrubber_shows_the_past_and_its_command_and_marker_run(page, url, s
     assert (got.chunks, got.ending) == (sample().chunks[:5], "close")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download fixture").click()
-    download.value.save_as(download.value.suggested_filename)
+    save(download.value)
     test = "def test_it(tape):\n    assert ssetape.fetch(tape.url + '/v1/messages').event_count == 5\n"
     Path("test_it.py").write_text(f"import pytest, ssetape\n{page.locator('#marker').inner_text()}\n{test}")
     assert subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True).returncode == 0
