@@ -93,7 +93,10 @@ def judge(stream: Stream) -> Audit:
     times = timing.measure(stream)
 
     limit = answer.first_limit(stream)
-    result.outcome = _outcome(stream, limit is not None)
+    if unread := notes.unread_stop_reason(stream):
+        result.stop_reason = unread
+        limit = unread if notes.is_token_limit(unread) else None
+    result.outcome = _outcome(stream, limit is not None, is_unread=bool(unread))
     # An app that leaves after a fault that the proxy injected says nothing about upstream.
     gave_up_after_ms = None
     if result.outcome == "cancelled" and not recording.injected:
@@ -125,7 +128,7 @@ def _asked_model(recording: Recording) -> str | None:
     return recording.request.model and unquote(recording.request.model)
 
 
-def _outcome(stream: Stream, limited: bool) -> Outcome:
+def _outcome(stream: Stream, limited: bool, is_unread: bool) -> Outcome:
     """The first that applies."""
     if stream.reader.error:
         return "failed"
@@ -136,7 +139,7 @@ def _outcome(stream: Stream, limited: bool) -> Outcome:
         return by_ending.get(stream.recording.ending, "interrupted")
     if limited:
         return "limited"
-    if not _is_verified(stream):
+    if is_unread or not _is_verified(stream):
         return "unverified"
     return "complete"
 

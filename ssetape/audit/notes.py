@@ -12,15 +12,14 @@ from ssetape.core import charsets, jsonish
 from ssetape.core.jsonish import as_text
 from ssetape.core.recording import header
 from ssetape.core.words import clip
+from ssetape.dialects import reports
 from ssetape.dialects.answer import ServerError
 from ssetape.framing.base import BOM
 
-# An object with an `error` and no field but these is a report. One with more may be a job that once failed.
-_REPORT_FIELDS = frozenset(
-    {"error", "type", "object", "message", "detail", "details", "code", "param", "status", "status_code", "statusCode"}
-    | {"success", "ok", "error_description", "request_id", "user_id", "jsonrpc", "id"}
-)
 _MOST_REPORT_BYTES = 1 << 16
+# Such a field marks a model's answer, even in a format that no dialect reads.
+_STOP_REASON = re.compile(rb'"(?:(?:finish|stop|done|completion)(?:_r|R)eason|stop_type)"\s*:\s*"([\w -]{1,40})"')
+_AT_LIMIT = re.compile("length|limit|max_?(?:output_?)?tokens", re.IGNORECASE)
 _PAGE = re.compile(rb"\s*+<(?:!doctype|html|head|body)", re.IGNORECASE)
 
 
@@ -46,6 +45,22 @@ def read_ordinary(stream: Stream) -> None:
         reader.fail(report, (None, 0))
 
 
+def unread_stop_reason(stream: Stream) -> str | None:
+    """That of an ordinary JSON reply, which is then some model's answer after all."""
+    recording = stream.recording
+    if not (stream.ordinary and stream.whole) or recording.dialect == "none" or recording.request.method == "GET":
+        return None
+    data = stream.body.data
+    if stream.framing.name != "json" or not (b'eason"' in data or b'"stop_type"' in data):
+        return None
+    found = _STOP_REASON.search(data)
+    return found[1].decode() if found else None
+
+
+def is_token_limit(stop_reason: str | None) -> bool:
+    return bool(stop_reason and _AT_LIMIT.fullmatch(stop_reason))
+
+
 def _read_names(stream: Stream, data: bytes) -> None:
     try:
         names = msgspec.json.decode(data, type=_Names)
@@ -57,12 +72,10 @@ def _read_names(stream: Stream, data: bytes) -> None:
 
 
 def _is_report(stream: Stream, document: dict[str, Any]) -> bool:
-    if not (document.get("error") or "error" in (document.get("type"), document.get("object"))):
-        return False
     if endpoint_dialect(stream.recording):
-        return True
+        return reports.calls_itself_error(document) or reports.in_place_of_answer(document)
     is_a_job = "id" in document and stream.recording.request.method == "GET"
-    return document.keys() <= _REPORT_FIELDS and not is_a_job
+    return reports.is_only_an_error(document) and not is_a_job
 
 
 def error_in_body(stream: Stream) -> ServerError:

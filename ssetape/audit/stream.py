@@ -16,6 +16,7 @@ from ssetape.core.words import clip
 from ssetape.dialects.base import Kind
 from ssetape.dialects.described import is_description
 from ssetape.dialects.plain import Plain
+from ssetape.dialects.reports import calls_itself_error, in_place_of_answer
 from ssetape.framing.base import Event, Stray
 
 
@@ -143,6 +144,6 @@ def _report_in(stray: Stray, text: str) -> object | None:
     if not text.startswith(("{", "[")):
         return None
     report = jsonish.load_object(text.strip("[]"))
-    if report.get("error") or "detail" in report or "error" in (report.get("type"), report.get("object")):
+    if "detail" in report or calls_itself_error(report) or in_place_of_answer(report):
         return report
     return None

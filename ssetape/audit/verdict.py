@@ -24,7 +24,7 @@ def explain(stream: Stream, outcome: str, stop_reason: str | None, gave_up_after
     elif outcome in ("complete", "limited"):
         sentence = _success(stream, outcome, stop_reason and clip(stop_reason, 60))
     elif outcome == "unverified":
-        sentence = _doubt(stream)
+        sentence = _doubt(stream, stop_reason)
     else:
         sentence = _cut(stream, gave_up_after_ms)
     if recording.injected:
@@ -122,7 +122,7 @@ def _success(stream: Stream, outcome: str, stop_reason: str | None) -> str:
     return sentence
 
 
-def _doubt(stream: Stream) -> str:
+def _doubt(stream: Stream, stop_reason: str | None) -> str:
     if stream.recording.status == 101 and stream.ordinary:
         return "upstream accepted a WebSocket, whose messages are not in this recording"
     if not stream.ordinary:
@@ -132,6 +132,8 @@ def _doubt(stream: Stream) -> str:
         )
     if dialect := endpoint_dialect(stream.recording):
         return f"{_delivery(stream)}, but that is no {dialect.name} answer, so ssetape cannot say that it is whole"
+    if stop_reason:
+        return f"{_delivery(stream)}, which stop with {stop_reason}, but ssetape cannot read an answer in that format"
     if stream.recording.head_assumed:
         return f"the file holds {_amount(stream)} that ssetape cannot read as an answer, and no status to judge them by"
     return f"{_delivery(stream)}, but the body has no length or terminator, so a cut would look the same"

@@ -18,6 +18,7 @@ import msgspec
 from ssetape.core import jsonish
 from ssetape.core.recording import Request
 from ssetape.core.words import clip
+from ssetape.dialects import reports
 from ssetape.dialects.assembly import Assembly
 from ssetape.dialects.assembly import Kind as Kind
 from ssetape.dialects.assembly import Payload as Payload
@@ -169,9 +170,12 @@ class Dialect(Assembly):
         return None
 
     def skip(self, name: str = "") -> Kind:
-        """Pass over an event that this dialect does not know. The audit asks whether another one does."""
+        """Pass over an event that this dialect does not know, unless it is an error. Another dialect may know it."""
         if name in PINGS:
             return "ping"
+        data = self.event.data
+        if reports.MAY_BE_REPORT.search(data) and reports.in_place_of_answer(report := jsonish.load_object(data)):
+            return self.fail(report)
         if len(self.skipped) < _MOST_SKIPPED:
             self.skipped.append(self.number)
         return "control"

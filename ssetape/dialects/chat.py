@@ -72,8 +72,8 @@ class Chat(OpenAI):
                 kind = self._choice(choice) or kind
             if len(choices) > 1:
                 self._check_indexes(choices)
-        else:
-            self.skip()
+        elif not chunk.error:
+            kind = self.skip()
         if self.ended_at and kind in CONTENT:
             self.after_end()
         if chunk.usage or chunk.x_groq:

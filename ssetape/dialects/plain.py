@@ -2,6 +2,7 @@
 
 from ssetape.core.jsonish import load_object
 from ssetape.dialects.base import DONE, Dialect, Kind
+from ssetape.dialects.reports import calls_itself_error
 from ssetape.framing.base import Event
 
 
@@ -28,7 +29,7 @@ class Plain(Dialect):
             return kind
         if b'"error"' in event.data:
             payload = load_object(event.data)
-            if payload.get("error") or payload.get("type") == "error":
+            if calls_itself_error(payload):
                 return self.fail(payload)
         return None
 
