@@ -155,7 +155,8 @@ def _note_cut(stream: Stream) -> None:
         message = framer.cut_message
         if not stream.recording.request.method:
             message += " An editor or a copy and paste may have trimmed the file's end."
-        findings.add("unclosed-event", "warning", message, last_event, framer.boundary)
+        # A stream's place is the event that is lost. A document is lost whole, so its place is the cut.
+        findings.add("unclosed-event", "warning", message, last_event, framer.boundary if framer.streams else size - 1)
     elif framer.unclosed and not framer.flaws:
         message = "The array has no closing bracket, so a client that parses it whole fails."
         findings.add("unclosed-array", "warning", message, last_event, size)

@@ -18,6 +18,7 @@ def test_a_cut_reply_shows_the_text_that_came(label, ensure_ascii):
     for size in range(1, len(body)):
         result = audit(replace(DOCUMENTS[label], chunks=[body[:size]]))
         assert result.outcome == "interrupted" and not result.tool_calls and not result.stop_reason
+        assert [each.byte for each in result.findings] == [size - 1]
         if result.text and THOUGHT.startswith(result.text):
             continue  # Gemini says that a part is a thought only after its text
         seen.append(result.text or "")
