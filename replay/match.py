@@ -217,7 +217,7 @@ class Matcher:
         if (resumed := self._resumed(request, exact)) is not None:
             index = resumed
         elif call:
-            index = self._for_repeat(call, unplayed)
+            index = self._for_repeat(call, unplayed, exact)
         elif exact:
             index = next((index for index in exact if index not in self._played), exact[-1])
         elif left := list(unplayed):
@@ -229,12 +229,13 @@ class Matcher:
             call = self._owed[index].choice.call if index in self._owed else Call(index)
         return Choice(index, call, key, request, self._differences(request, index, exact), rivals)
 
-    def _for_repeat(self, call: Call, unplayed: Iterable[int]) -> int:
-        """The same recording, unless the app made a further attempt when it was recorded."""
+    def _for_repeat(self, call: Call, unplayed: Iterable[int], exact: Sequence[int]) -> int:
+        """The same recording, unless the app made a further attempt, or the same request, when it was recorded."""
         if call.index in self._owed:
             return call.index
         library = self._catalogue.library
-        further = (index for index in unplayed if index > call.index and library.repeats(call.index, index))
+        later = (index for index in unplayed if index > call.index)
+        further = (index for index in later if _holds(exact, index) or library.repeats(call.index, index))
         return next(further, call.index)
 
     def _differences(self, request: Request, index: int, exact: list[int]) -> list[str]:

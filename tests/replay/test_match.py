@@ -42,6 +42,13 @@ def closest(*recordings, **options):
 # closest
 
 
+@pytest.mark.parametrize("mode", ["request", "closest"])
+def test_requests_that_differ_only_in_what_is_ignored_get_their_answers_in_order(mode):
+    recordings = [exchange(name, turn("a") | {"metadata": name}) for name in ("one", "two")]
+    with Replayer(recordings, match=mode, ignore="metadata", speed="max") as replayer:
+        assert [answer(replayer, turn("a")) for _ in range(3)] == ["one", "two", "two"]
+
+
 def test_an_exact_match_wins_wherever_it_stands():
     with closest(exchange("one", turn("a")), exchange("two", turn("b"))) as replayer:
         assert [answer(replayer, turn(each)) for each in "bxa"] == ["two", "one", "one"]
