@@ -1,12 +1,13 @@
 """The recorded requests, indexed for matching. Nothing here changes as requests come."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, reduce
+from operator import or_
 
 from ssetape.audit.conduct import ROUNDING_S
-from ssetape.core.compare import Distance, Traits, differences, query
+from ssetape.core.compare import Distance, Traits, differences, query, request_key, turn_key
 from ssetape.core.fingerprint import digest_of
 from ssetape.core.ignore import Ignore
 from ssetape.core.recording import Request
@@ -14,6 +15,7 @@ from ssetape.core.words import clip
 from ssetape.dialects.talks import TURN_METHOD
 from ssetape.replay.endpoints import Endpoint, Endpoints
 from ssetape.replay.library import Library
+from ssetape.replay.nearness import Bits, Groups, Indexes, Nearness, members
 
 ANY_CONTENT = ""  # that of a bare body, or of a capture that shows only the size of the request's, as curl's does
 _MOST_COMPARED = 2000  # to explain a miss: the newest of a large store
@@ -37,7 +39,9 @@ class Catalogue:
         self.of_endpoint = lru_cache(maxsize=1024)(self._of_endpoint)
         self.like_endpoint = lru_cache(maxsize=1024)(self._like_endpoint)
         self.of_kind = lru_cache(maxsize=2)(self._of_kind)
-        self._traits: dict[int, Traits] = {}
+        self._traits = cache(self._read_traits)
+        self._nearness = lru_cache(maxsize=1024)(self._new_nearness)
+        self.same_request = lru_cache(maxsize=1024)(self._same_request)
 
     @cached_property
     def indexes(self) -> Sequence[int]:
@@ -64,16 +68,16 @@ class Catalogue:
         requests = self.library.requests
         return Endpoints((index, requests[index]) for index in self._answers)
 
-    def _of_kind(self, is_turn: bool) -> list[int]:
+    def _of_kind(self, is_turn: bool) -> Indexes:
         """A WebSocket's turns, or all the others. Neither can stand in for the other."""
         requests = self.library.requests
-        return [index for index in self._answers if (requests[index].method == TURN_METHOD) == is_turn]
+        return Indexes(index for index in self._answers if (requests[index].method == TURN_METHOD) == is_turn)
 
-    def _of_endpoint(self, endpoint: Endpoint) -> tuple[int, ...]:
-        return self._endpoints.find(endpoint)
+    def _of_endpoint(self, endpoint: Endpoint) -> Indexes:
+        return Indexes(self._endpoints.find(endpoint))
 
-    def _like_endpoint(self, endpoint: Endpoint) -> tuple[int, ...]:
-        return self._endpoints.find_all(endpoint)
+    def _like_endpoint(self, endpoint: Endpoint) -> Indexes:
+        return Indexes(self._endpoints.find_all(endpoint))
 
     @cached_property
     def _by_content(self) -> dict[str, list[int]]:
@@ -86,25 +90,47 @@ class Catalogue:
         """The recordings of this body and query, whatever their endpoint."""
         return self._by_content.get(content, [])
 
-    def distance(self, asked: Traits, index: int) -> Distance:
-        if index not in self._traits:
-            self._traits[index] = Traits(self._whole_request(index))
-        distance = asked.distance(self._traits[index])
-        if self.library.requests[index].method == TURN_METHOD:
-            # A turn holds only the messages since the last answer, so their number does not say how late it is.
-            return distance._replace(ahead=0)
-        return distance
+    def _same_request(self, content: str, candidates: Indexes) -> Indexes:
+        return Indexes(index for index in self.with_content(content) if index in candidates)
 
-    def nearest(self, asked: Request, candidates: Sequence[int]) -> list[int]:
-        """The nearest of the candidates, and after it any that nothing tells from it.
+    @cached_property
+    def _by_repeat(self) -> Groups:
+        return Groups(self._answers, self._repeat_keys)
+
+    def _repeat_keys(self, index: int) -> list[Hashable]:
+        request = self.library.requests[index]
+        return [key for key in (request_key(request), turn_key(request)) if key]
+
+    def further_attempt(self, first: int, among: Bits, exact: Indexes) -> int | None:
+        """The earliest later recording that is a further attempt at the first one's request, as `exact` all are."""
+        alike = reduce(or_, map(self._by_repeat.having, self._repeat_keys(first)), exact.bits)
+        later = members(alike & among & -(2 << first))
+        return next((index for index in later if index in exact or self.library.repeats(first, index)), None)
+
+    @cached_property
+    def by_last_message(self) -> Groups:
+        return Groups(self._answers, lambda index: self.request(index).messages[-1:])
+
+    def _read_traits(self, index: int) -> Traits:
+        traits = Traits(self._whole_request(index))
+        if self.library.requests[index].method == TURN_METHOD:
+            traits.length = 0  # a turn holds only the messages since the last answer, which do not say how late it is
+        return traits
+
+    def _new_nearness(self, candidates: Indexes) -> Nearness:
+        return Nearness(candidates, self._traits)
+
+    def distance(self, asked: Traits, index: int) -> Distance:
+        return asked.distance(self._traits(index))
+
+    def nearest(self, asked: Request, candidates: Indexes, played: Bits = 0) -> list[int]:
+        """The nearest of the candidates that are not played, and after it any that nothing tells from it.
 
         On a tie the earliest wins, as an app makes its calls in the same order each time. That does not hold
         for calls that were in flight together, so among those the size of the request decides.
         """
-        traits = Traits(asked)
-        distances = [self.distance(traits, index) for index in candidates]
-        least = min(distances)
-        tied = (index for index, distance in zip(candidates, distances, strict=True) if distance == least)
+        least, equals = self._nearness(candidates).nearest(Traits(asked), candidates.bits & ~played)
+        tied = members(equals)
         together = [next(tied)]
         if least.unrelated:
             return together
@@ -130,7 +156,7 @@ class Catalogue:
     def explain_miss(self, asked: Request, advice: str = "") -> str:
         opening = f"no recording matches {asked.method} {clip(asked.path)}{advice}"
         of_endpoint = self.of_endpoint(Endpoint.of(asked))
-        candidates = (of_endpoint or self._answers)[-_MOST_COMPARED:]
+        candidates = Indexes((of_endpoint or self._answers)[-_MOST_COMPARED:])
         if self.indexes and not candidates:
             return f"{opening}: an injected fault took upstream's place, so no response was recorded"
         if not candidates:

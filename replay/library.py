@@ -66,8 +66,12 @@ class Library:
     def resumed_after(self, index: int) -> str | None:
         return header(self.details(index).request.headers, "last-event-id")
 
+    @cached_property
+    def _tags(self) -> set[str | None]:
+        return {recording.tag for recording in self._recordings}
+
     def has_tag(self, tag: str) -> bool:
-        return any(recording.tag == tag for recording in self._recordings)
+        return tag in self._tags
 
     def named(self, name: str) -> Sequence[int]:
         """The recordings that a SOURCE names, among these alone. No file is opened."""
@@ -115,11 +119,8 @@ class StoreLibrary(Library):
         return True  # the catalogue holds no others
 
     @cached_property
-    def _tags(self) -> set[str]:
+    def _tags(self) -> set[str | None]:
         return {tag for (tag,) in self._store.connection.execute("SELECT DISTINCT tag FROM recordings")}
-
-    def has_tag(self, tag: str) -> bool:
-        return tag in self._tags
 
     def named(self, name: str) -> Sequence[int]:
         if runs.is_run(name):

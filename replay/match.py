@@ -12,8 +12,9 @@ A Matcher follows one client through the recordings, and holds to these rules:
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -25,7 +26,9 @@ from ssetape.core.recording import Request, header
 from ssetape.core.words import count
 from ssetape.dialects.talks import TURN_METHOD
 from ssetape.replay.catalogue import ANY_CONTENT, Catalogue, content_of
+from ssetape.replay.debts import Debts
 from ssetape.replay.endpoints import Endpoint
+from ssetape.replay.nearness import Bits, Indexes, members
 from ssetape.replay.own_host import as_to_own_host
 
 MODES = ("request", "closest", "order", "any")
@@ -86,8 +89,8 @@ class Matcher:
         self._calls: LRUCache[tuple[str | None, Key], Call] = LRUCache(MOST_CALLS)
         self._times_served: LRUCache[Key, int] = LRUCache(MOST_CALLS)
         self._cursors: dict[int, _Cursor] = {}  # by the first recording of their endpoint
-        self._played: set[int] = set()
-        self._owed: dict[int, _Owed] = {}
+        self._played: Bits = 0
+        self._owed: Debts[_Owed] = Debts()
 
     def choose(self, request: Request, tag: str | None = None) -> Choice:
         """Attempts are counted apart for each tag."""
@@ -115,10 +118,11 @@ class Matcher:
         if not replaced:
             self._times_served[choice.key] = self._times_served.get(choice.key, 0) + 1
         if broken:
-            self._owed[choice.index] = _Owed(choice, frozenset(tool_call_ids))
+            clues = [*tool_call_ids, *choice.request.messages[-1:]]
+            self._owed.add(choice.index, _Owed(choice, frozenset(tool_call_ids)), clues)
         else:
-            self._owed.pop(choice.index, None)
-            self._played.add(choice.index)
+            self._owed.discard(choice.index)
+            self._played |= 1 << choice.index
 
     def count_anew(self) -> None:
         for call in self._calls.values():
@@ -141,7 +145,7 @@ class Matcher:
         turns = self._candidates(Key(endpoint._replace(method=TURN_METHOD), ANY_CONTENT))
         return next(iter(turns), None)
 
-    def _candidates(self, key: Key) -> Sequence[int]:
+    def _candidates(self, key: Key) -> Indexes:
         if self._mode == "any":
             return self._catalogue.of_kind(key.endpoint.method == TURN_METHOD)
         nearest = self._catalogue.of_endpoint(key.endpoint)
@@ -160,12 +164,14 @@ class Matcher:
 
     # Asking again for what a fault broke
 
-    def _declined(self, request: Request, candidates: Sequence[int]) -> _Owed | None:
+    def _declined(self, request: Request, candidates: Indexes) -> _Owed | None:
         """The owed recording that this request turns down, and asks for again."""
         if self._mode == "request":
             return None
-        for index, owed in self._owed.items():
-            if not _holds(candidates, index):
+        # Each way of declining an answer names one of its tool calls, or repeats the last message that asked for it.
+        clues = chain(request.messages, (result.id for result in request.tool_results))
+        for owed in self._owed.hinted_at(clues):
+            if owed.choice.index not in candidates:
                 continue
             before = owed.choice.request
             if _reports_an_error(request, owed) or (request.method == TURN_METHOD and only_asks_again(request, before)):
@@ -175,12 +181,12 @@ class Matcher:
                 return owed
         return None
 
-    def _is_a_recorded_turn(self, request: Request, candidates: Sequence[int]) -> bool:
+    def _is_a_recorded_turn(self, request: Request, candidates: Indexes) -> bool:
         """Whether a recording that is still to come ends in the same message."""
-        to_come = (index for index in candidates if index not in self._played and index not in self._owed)
-        return any(self._catalogue.request(index).messages[-1:] == request.messages[-1:] for index in to_come)
+        alike = self._catalogue.by_last_message.having(request.messages[-1]) & candidates.bits
+        return any(index not in self._owed for index in members(alike & ~self._played))
 
-    def _again(self, owed: _Owed, request: Request, key: Key, candidates: Sequence[int]) -> Choice:
+    def _again(self, owed: _Owed, request: Request, key: Key, candidates: Indexes) -> Choice:
         before = owed.choice
         before.call.declines += 1
         before.call.retries.settle()
@@ -189,10 +195,10 @@ class Matcher:
 
     # --match request
 
-    def _same_request(self, key: Key, candidates: Sequence[int]) -> list[int]:
-        return [index for index in self._catalogue.with_content(key.content) if _holds(candidates, index)]
+    def _same_request(self, key: Key, candidates: Indexes) -> Indexes:
+        return self._catalogue.same_request(key.content, candidates)
 
-    def _exact(self, request: Request, key: Key, candidates: Sequence[int]) -> int:
+    def _exact(self, request: Request, key: Key, candidates: Indexes) -> int:
         found = self._same_request(key, candidates) or self._same_request(key._replace(content=ANY_CONTENT), candidates)
         if not found:
             raise Miss(self._catalogue.explain_miss(request, advice=_TRY_CLOSEST))
@@ -200,7 +206,7 @@ class Matcher:
             return resumed
         return found[min(self._times_served.get(key, 0), len(found) - 1)]
 
-    def _resumed(self, request: Request, found: list[int]) -> int | None:
+    def _resumed(self, request: Request, found: Indexes) -> int | None:
         """For a request with Last-Event-ID: the recording that resumed at the same event, or else the first."""
         event_id = header(request.headers, "last-event-id")
         if not (event_id and found):
@@ -210,18 +216,18 @@ class Matcher:
 
     # --match closest
 
-    def _closest(self, request: Request, key: Key, candidates: Sequence[int], call: Call | None) -> Choice:
+    def _closest(self, request: Request, key: Key, candidates: Indexes, call: Call | None) -> Choice:
         exact = self._same_request(key, candidates)
-        unplayed = (index for index in candidates if index not in self._played)
+        unplayed = candidates.bits & ~self._played
         rivals: list[int] = []
         if (resumed := self._resumed(request, exact)) is not None:
             index = resumed
         elif call:
             index = self._for_repeat(call, unplayed, exact)
         elif exact:
-            index = next((index for index in exact if index not in self._played), exact[-1])
-        elif left := list(unplayed):
-            index, *rivals = self._catalogue.nearest(request, left)
+            index = next(members(exact.bits & unplayed), exact[-1])
+        elif unplayed:
+            index, *rivals = self._catalogue.nearest(request, candidates, self._played)
         else:
             raise _beyond(key, candidates)
         if call is None:
@@ -229,23 +235,20 @@ class Matcher:
             call = self._owed[index].choice.call if index in self._owed else Call(index)
         return Choice(index, call, key, request, self._differences(request, index, exact), rivals)
 
-    def _for_repeat(self, call: Call, unplayed: Iterable[int], exact: Sequence[int]) -> int:
+    def _for_repeat(self, call: Call, unplayed: Bits, exact: Indexes) -> int:
         """The same recording, unless the app made a further attempt, or the same request, when it was recorded."""
         if call.index in self._owed:
             return call.index
-        library = self._catalogue.library
-        later = (index for index in unplayed if index > call.index)
-        further = (index for index in later if _holds(exact, index) or library.repeats(call.index, index))
-        return next(further, call.index)
+        return self._catalogue.further_attempt(call.index, unplayed, exact) or call.index
 
-    def _differences(self, request: Request, index: int, exact: list[int]) -> list[str]:
+    def _differences(self, request: Request, index: int, exact: Indexes) -> list[str]:
         if index in exact or not self._catalogue.library.requests[index].method:
             return []
         return self._catalogue.differences(request, index)
 
     # --match order, and --match any
 
-    def _in_order(self, request: Request, key: Key, candidates: Sequence[int], call: Call | None) -> Choice:
+    def _in_order(self, request: Request, key: Key, candidates: Indexes, call: Call | None) -> Choice:
         position, last_key = self._cursors.get(candidates[0], _Cursor(-1, None))
         if key != last_key or (key in self._times_served and self._was_repeated(candidates, position)):
             position += 1
@@ -258,7 +261,7 @@ class Matcher:
         rivals = self._catalogue.overtaken_by(request, index, neighbours)
         return Choice(index, call or Call(index), key, request, rivals=rivals)
 
-    def _was_repeated(self, candidates: Sequence[int], position: int) -> bool:
+    def _was_repeated(self, candidates: Indexes, position: int) -> bool:
         """Whether the next recording is of the very same request, as when the app retried."""
         if position + 1 == len(candidates):
             return False
@@ -272,11 +275,6 @@ def _reports_an_error(request: Request, owed: _Owed) -> bool:
     return any(newest[call_id].error for call_id in owed.tool_call_ids & newest.keys())
 
 
-def _beyond(key: Key, candidates: Sequence[int]) -> Miss:
+def _beyond(key: Key, candidates: Indexes) -> Miss:
     place = f"{key.endpoint.method} {key.endpoint.path}"
     return Miss(f"this request comes after the last of {count(len(candidates), 'recording')} of {place}")
-
-
-def _holds(ordered: Sequence[int], index: int) -> bool:
-    at = bisect_left(ordered, index)
-    return at < len(ordered) and ordered[at] == index

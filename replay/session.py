@@ -4,6 +4,7 @@ Requests with one `X-Ssetape-Tag` and one `X-Ssetape-Source` are a session, whic
 as if it were alone. So each test of a suite meets the first attempt's fault, and a run from its start.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -42,7 +43,7 @@ class Session:
         """Which of its recordings this is, from 1."""
         if self.indexes is None:
             return index + 1
-        return self.indexes.index(index) + 1
+        return bisect_left(self.indexes, index) + 1
 
 
 class Sessions:

@@ -3,15 +3,15 @@
 import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from ssetape import formats
 from ssetape.api import sources
+from ssetape.api.just_recorded import JustRecorded
 from ssetape.api.service import Hooks, Service
 from ssetape.audit.conduct import Lapse
-from ssetape.audit.judge import WHOLE
 from ssetape.core.errors import TapeError
 from ssetape.core.recording import Recording, Request
 from ssetape.core.settings import LiveShaping, PathLike, ReplayerSettings, among, as_list
@@ -64,7 +64,6 @@ class Replayer(Service):
         self._fixture = _fixture_among(named) if record_missing else None
         self._recorded: list[Recording] = []
         self._has_unread = False
-        self._whole: set[tuple[int | None, str]] = set()  # ids and request ids
         if library:
             self._library = library
         elif self._fixture and not self._fixture.exists():
@@ -196,9 +195,7 @@ class Replayer(Service):
         proxy = self._proxy
         assert proxy is not None
         await proxy.tee.sync(patience_s=_WRITER_WAIT_S)
-        self._read_recorded()
-        whole = [recording for recording in self._recorded if (recording.id, recording.request_id) in self._whole]
-        again = Player(Library(whole), Options(), "request", self._ignore)
+        again = Player(Library(self._just_recorded.like(call)), Options(), "request", self._ignore)
         again.options, again.on_received = self.options, self._proof.note
         again.count_attempt = lambda call: proxy.count_attempt(call, call.upload.content).attempts
         again.fallback = partial(proxy.handle, infer=True)
@@ -213,7 +210,11 @@ class Replayer(Service):
 
     def _on_saved(self, saved: list[Saved]) -> None:
         self._has_unread = True
-        self._whole |= {(each.id, each.request_id) for each in saved if each.outcome in WHOLE and not each.broken}
+        self._just_recorded.note(saved)
+
+    @cached_property
+    def _just_recorded(self) -> JustRecorded:
+        return JustRecorded(self.db, self._ignore)
 
     def _read_recorded(self) -> None:
         if self._has_unread:

@@ -15,6 +15,8 @@ from ssetape.core.recording import Request
 from ssetape.core.words import clip, count
 
 _CONTEXT_WORDS = 2
+_MARGIN = 2000  # characters that are kept beside a difference, which is ample for those words
+_STRIDE = 4096
 _LONGEST_QUOTE = 80
 _MOST_MESSAGES_NAMED = 3
 _ABSENT = object()
@@ -32,22 +34,32 @@ class Traits:
     """What nearness goes by, as sets, so that two long conversations are compared quickly."""
 
     def __init__(self, request: Request) -> None:
-        self._length = len(request.messages)
+        self.length = len(request.messages)
         self._query = dict(query(request))
         self._fields = dict(request.fields or {"": request.digest})
         if request.messages:
             self._fields[message_field(request.fields)] = ""  # the messages are compared one by one
         # The ids of tool calls come from the answers, so they are the same in a replay whatever the tools returned.
-        self._conversation = {*request.messages, *(result.id for result in request.tool_results if result.id)}
-        self._conversation |= {f"last {message}" for message in request.messages[-1:]}
+        self.conversation = {*request.messages, *(result.id for result in request.tool_results if result.id)}
+        self.conversation |= {f"last {message}" for message in request.messages[-1:]}
+
+    @property
+    def names(self) -> Hashable:
+        """Of its parameters and fields."""
+        return frozenset(self._query), frozenset(self._fields)
+
+    @property
+    def values(self) -> set[Hashable]:
+        """Of its parameters and fields. Each that two requests share makes them nearer by one."""
+        return {*(("?", *pair) for pair in self._query.items()), *self._fields.items()}
 
     def distance(self, recorded: "Traits") -> Distance:
         in_query = _differing(self._query, recorded._query)
-        shared = self._conversation & recorded._conversation
+        shared = self.conversation & recorded.conversation
         if not (shared or self._fields.keys() & recorded._fields.keys()):
             return Distance(True, in_query, 0)
         unlikeness = in_query + _differing(self._fields, recorded._fields) - len(shared)
-        return Distance(False, unlikeness, max(0, recorded._length - self._length))
+        return Distance(False, unlikeness, max(0, recorded.length - self.length))
 
 
 def _differing(a: dict[str, str], b: dict[str, str]) -> int:
@@ -56,10 +68,11 @@ def _differing(a: dict[str, str], b: dict[str, str]) -> int:
 
 def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
     """How many items two sequences have in common at their start."""
-    for index, (first, second) in enumerate(zip(a, b, strict=False)):
-        if first != second:
-            return index
-    return min(len(a), len(b))
+    length = min(len(a), len(b))
+    start = 0
+    while start + _STRIDE < length and a[start : start + _STRIDE] == b[start : start + _STRIDE]:
+        start += _STRIDE
+    return next((index for index in range(start, length) if a[index] != b[index]), length)
 
 
 def query(request: Request) -> list[tuple[str, str]]:
@@ -188,10 +201,19 @@ def _quotes(a: Any, b: Any) -> tuple[str, str]:
     if not (isinstance(a, str) and isinstance(b, str)):
         return _spelled(a), _spelled(b)
     # Scripts that have no spaces part at every character.
-    first, second = (re.findall(r"[!-\u2e7f]+\s*|\S\s*|\s+", text) for text in (a, b))
+    first, second = (re.findall(r"[!-\u2e7f]+\s*|\S\s*|\s+", text) for text in _near_differences(a, b))
     before = shared_length(first, second)
     after = shared_length(first[before:][::-1], second[before:][::-1])
     return _excerpt(first, before, after), _excerpt(second, before, after)
+
+
+def _near_differences(a: str, b: str) -> tuple[str, str]:
+    """Two texts, less most of what they share at each end, since a prompt may have a million words."""
+    start = max(0, shared_length(a, b) - _MARGIN)
+    a, b = a[start:], b[start:]
+    shared_end = min(shared_length(a[::-1], b[::-1]), min(len(a), len(b)) - _MARGIN)
+    cut = max(0, shared_end - _MARGIN)
+    return a[: len(a) - cut], b[: len(b) - cut]
 
 
 def _excerpt(words: list[str], before: int, after: int) -> str:

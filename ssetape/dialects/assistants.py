@@ -3,6 +3,7 @@
 import re
 
 from ssetape.core.jsonish import as_count, as_object, as_objects, as_text, dig
+from ssetape.dialects.answer import Call
 from ssetape.dialects.base import DONE, Kind, Payload, json_message
 from ssetape.dialects.openai import OpenAI
 from ssetape.framing.base import Message
@@ -25,6 +26,8 @@ class Assistants(OpenAI):
         self._run: Payload = {}
         self._message: Payload = {}  # the one that is being streamed
         self._message_start = 0  # its first delta's place in the text
+        self._by_id: dict[str, Call] = {}
+        self._calls_by_id = 0  # how many have been put in that
 
     @staticmethod
     def recognises(payload: Payload) -> bool:
@@ -80,10 +83,11 @@ class Assistants(OpenAI):
         status = as_text(run.get("status"))
         if status in _RUNNING:
             return "control"
-        streamed = {call.id: call for call in self.draft.calls}
+        self._by_id |= {call.id: call for call in self.draft.calls[self._calls_by_id :]}
+        self._calls_by_id = len(self.draft.calls)
         for required in as_objects(dig(run, "required_action", "submit_tool_outputs", "tool_calls")):
             function = as_object(required.get("function"))
-            call = streamed.get(as_text(required.get("id")))
+            call = self._by_id.get(as_text(required.get("id")))
             if call is None:
                 self.add_call(required.get("id"), function.get("name"), function.get("arguments"))
             elif self.differs(call.parts, as_text(function.get("arguments"))):
