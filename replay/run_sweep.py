@@ -161,5 +161,5 @@ def _conduct_cases(recording: Recording, retries: bool) -> Iterator[Case]:
     yield Case({"fault": "status=429#1", "retry_after": "3s"}, "retry")
     yield Case({"fault": "status=500#1-3", "retry_after": "none"}, "retry")
     cut: Shaping = {"fault": "end@mid-tool#1"}
-    if Planner(recording).replay(Options.parse(**cut)).fired:
+    if not Planner(recording).absent(Options.parse(**cut)):
         yield Case(cut, "retry")

@@ -87,9 +87,7 @@ def export(
     from ssetape.store.filters import Filter
 
     write = formats.writer(Path(output))
-    recordings = selection.to_write(source, db, Filter(**filters), keep_prompts)
-    if at is not None:
-        recordings = [sources.pick(recordings, at)]
+    recordings = selection.to_write(source, db, Filter(**filters), keep_prompts, at)
     if output == "-":
         click.echo(write(recordings), nl=False)
         return
@@ -121,13 +119,12 @@ def pin(
     keep_prompts: bool,
 ) -> None:
     """Turn a recording, or a whole run, into a fixture and a regression test."""
-    from ssetape.api import sources
+    from ssetape.api import selection, sources
+    from ssetape.store.filters import Filter
     from ssetape.testing import pin
 
-    recordings = sources.load_to_write(source, db, keep_prompts, dialect)
-    if at is not None:
-        recordings = [sources.pick(recordings, at)]
-    elif sources.is_run(source):
+    recordings = selection.to_write([source], db, Filter(), keep_prompts, at, dialect)
+    if at is None and sources.is_run(source):
         name = name or sources.lasting_name(source, recordings)
     fixture, test = pin.pin(recordings, folder, name, keep_prompts, node)
     runner = ["node", "--test"] if node else ["pytest"]

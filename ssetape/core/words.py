@@ -78,6 +78,8 @@ def last_error(output: str) -> str:
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal: control characters are spelled out."""
+    if text.isprintable():  # which is several times quicker than the search
+        return text
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

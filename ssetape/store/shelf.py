@@ -26,6 +26,10 @@ class Shelf(Sequence[Recording]):
     def __getitem__(self, index: Any) -> Any:
         return self._recordings[index]
 
+    @property
+    def ids(self) -> Sequence[int | None]:
+        return [recording.id for recording in self._recordings]
+
     def to_audit(self, index: int) -> Recording:
         """One whose body is only to be audited, which takes less memory."""
         recording: Recording = self[index]
@@ -50,6 +54,10 @@ class StoredShelf(Shelf):
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
         return self._in_dialect(self._store.load(self._numbers[index]))
+
+    @property
+    def ids(self) -> Sequence[int]:
+        return self._numbers
 
     def to_audit(self, index: int) -> Recording:
         return self._in_dialect(self._store.load_to_audit(self._numbers[index]))

@@ -1,10 +1,11 @@
 import pytest
 
-from ssetape.api import sources
+from ssetape.api import selection, sources
 from ssetape.api.pairs import pair
 from ssetape.audit.outline import outline, outline_of_some
 from ssetape.core.errors import TapeError
 from ssetape.store import Store, readback, segments
+from ssetape.store.filters import Filter
 from tests.samples import SAMPLES
 from tests.support import CUT, OVERLOADED, WEATHER, sample
 
@@ -54,3 +55,8 @@ def test_a_run_is_counted_and_searched_without_its_bodies(bodies_read):
     with sources.opened("run:1") as shelf:
         assert sources.most_telling(shelf) == 2
     assert bodies_read == []
+
+
+def test_an_export_reads_only_what_it_writes(bodies_read):
+    assert [each.id for each in selection.to_write(["run:1"], None, Filter(broken=True), False, at=2)] == [3]
+    assert bodies_read == [3]
