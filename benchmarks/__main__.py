@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 NAMES = (
     *("relay", "crowd", "transports", "memory", "pacing"),
-    *("commands", "audit", "shaping", "plugin", "sweeps", "viewer"),
+    *("commands", "audit", "shaping", "plugin", "sweeps", "viewer", "growth"),
 )
 
 # An installed copy has its bytecode, whatever this environment says about writing it.
