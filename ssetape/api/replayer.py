@@ -46,11 +46,10 @@ class Replayer(Service):
         *source: sources.Source | Sequence[sources.Source],
         on_request: Callable[[Received], None] | None = None,
         match_one: str = "request",
-        match_file: str = "request",
         library: Library | None = None,
         **settings: Unpack[_Keywords],
     ) -> None:
-        """The default way to match is `match_one` for one recording, and `match_file` for a file of several.
+        """`match_one` is the default way to match where the sources hold just one recording.
 
         `library` holds the sources' recordings, where replayers that run in turn share the work of reading them.
         """
@@ -75,7 +74,7 @@ class Replayer(Service):
         at = settings.get("at")
         if at is not None:
             sources.pick(self._library.requests, at)
-        self.match = settings.get("match") or self._default_match(named, match_one, match_file)
+        self.match = settings.get("match") or self._default_match(named, match_one)
         self._listener = on_request
         self._play_anew(self.options, at)
 
@@ -87,22 +86,14 @@ class Replayer(Service):
         self._player = Player(self._library, options, self.match, self._ignore, at, history)
         self._player.on_received = self._on_received
 
-    def _default_match(self, named: list[sources.Source], match_one: str, match_file: str) -> str:
+    def _default_match(self, named: list[sources.Source], match_one: str) -> str:
         if self._records or not named:
             return "request"
         if any(map(sources.is_run, named)):
             return "closest"
         if not any(request.method for request in self._library.requests):
             return "any"  # bare bodies have no request to go by
-        if len(self._library) == 1:
-            return match_one
-        return match_file if any(map(self._is_file_of_several, named)) else "request"
-
-    def _is_file_of_several(self, source: sources.Source) -> bool:
-        """Such a file is a run, as it would be if it were imported. A store holds many."""
-        if not sources.is_file(source) or sources.is_store(Path(str(source))):
-            return False
-        return len(self._library.named(str(source))) > 1
+        return match_one if len(self._library) == 1 else "request"
 
     @property
     def conduct(self) -> list[Lapse]:

@@ -134,7 +134,7 @@ def replay(command: list[str], source: Sequence[Any], allow_misses: bool, **give
             console.note(f"{lapse.severity}: {lapse}")
 
     with _session(command, given) as (console, foreground):
-        with Replayer(*source, on_request=on_request, match_one="any", match_file="closest", **given) as replayer:
+        with Replayer(*source, on_request=on_request, match_one="any", **given) as replayer:
             _announce(console, f"replaying (match: {replayer.match})", replayer.url, command)
             _announce_https(console, replayer, command)
             status = foreground.wait(replayer.env if command else {})

@@ -180,14 +180,12 @@ def test_the_cases_of_a_sweep_are_listed_with_the_headers_that_ask_for_them(thre
             here("sweep", "run:1", "--list", *words)
 
 
-@pytest.mark.parametrize(
-    ("source", "match"), [("run:1", "closest"), ("run.jsonl", "closest"), ("recordings/tape.db", "request")]
-)
-def test_an_exported_run_replays_as_the_run_does(three_runs, source, match):
+def test_an_exported_run_misses_a_changed_request_and_names_the_option_that_would_not(three_runs):
     here("export", "run:1", "-o", "run.jsonl")
     ask = "import os, ssetape; ssetape.fetch(os.environ['SSETAPE_URL'] + '/v1/messages', body=b'[1]')"
-    said = cli("replay", source, "--speed", "max", "--", sys.executable, "-c", ask, status=int(match == "request")).err
-    assert f"match: {match}" in said
+    words = ("replay", "run.jsonl", "--speed", "max")
+    assert "try --match closest" in cli(*words, "--", sys.executable, "-c", ask, status=1).err
+    assert "match: closest" in cli(*words, "--match", "closest", "--", sys.executable, "-c", ask).err
 
 
 @pytest.mark.parametrize(
