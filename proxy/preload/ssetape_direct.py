@@ -40,7 +40,7 @@ def watch_this_process() -> None:
             REQUESTS_SESSIONS: _spare_sessions,
             f"pip._vendor.{REQUESTS_SESSIONS}": _spare_sessions,
         }
-        sys.meta_path.insert(0, _AfterImport(changes))
+        sys.meta_path.insert(0, AfterImport(changes))
 
 
 def address_of(host: "Any", port: "Any", family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> str:
@@ -174,7 +174,7 @@ def _ask(socket: "Any", proxy: str, address: str) -> str:
     return status_line.partition("HTTP/1.1 403 ")[2]
 
 
-class _AfterImport:
+class AfterImport:
     """A finder that leaves the finding to the others, and changes each of these modules once it has run."""
 
     def __init__(self, changes: "dict[str, Callable[[Any], None]]") -> None:
@@ -185,8 +185,9 @@ class _AfterImport:
     def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "ModuleSpec | None":
         if name not in self._changes:
             return None
-        for finder in sys.meta_path:
-            if finder is not self and hasattr(finder, "find_spec"):
+        # Only those that come after it: pytest under `ssetape replay` has two of these, which would ask each other.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec"):
                 spec = finder.find_spec(name, path, target)
                 if spec and spec.loader:
                     spec.loader = _ThenChange(spec.loader, self._changes[name])  # type: ignore[assignment]

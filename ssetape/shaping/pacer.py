@@ -4,6 +4,7 @@ There are two clocks. The source's is the time at which a byte arrived, and only
 which it goes out: it follows the source's at the chosen speed, and faults, delay and jitter add to it.
 """
 
+from functools import cached_property
 from random import Random
 
 from ssetape.shaping.options import Options
@@ -21,7 +22,6 @@ class Pacer:
         self.clock_ms = clock_ms
         self._scene, self._options = scene, options
         self._source_ms = source_ms
-        self._jitter = Random(options.seed + 1)
         self._splitter: Splitter | None = None  # made at the first byte, when the framing is known
         self._unsplit = bytearray()
         self._writes: list[Write] = []
@@ -29,6 +29,10 @@ class Pacer:
         self._last_write_ms = clock_ms
         self._spaced = 0
         self._held: list[bytes] | None = None
+
+    @cached_property
+    def _jitter(self) -> Random:
+        return Random(self._options.seed + 1)
 
     def take(self) -> list[Write]:
         writes, self._writes = self._writes, []

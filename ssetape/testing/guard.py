@@ -13,7 +13,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import aiohttp
 import pytest
 
 from ssetape.core.errors import TapeError
@@ -22,6 +21,7 @@ from ssetape.proxy.intercept import Interceptor
 from ssetape.proxy.preload.ssetape_direct import (
     LANGCHAIN_MODELS,
     REQUESTS_SESSIONS,
+    AfterImport,
     address_of,
     through_proxy,
     with_own_settings,
@@ -36,10 +36,22 @@ _CAUSE = (
 )
 _LONGEST_CONNECT = 300  # a host's name has at most 253 characters
 _Check = Callable[..., None]
+_after_import: dict[str, Callable[[Any], None]] = {}  # what to change in modules that the running test imports
+_finder = AfterImport(_after_import)
 
 
 def route_aiohttp(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(aiohttp.ClientSession, "_request", through_proxy(aiohttp.ClientSession._request))
+    """It takes long to import, so that is left to the test, if it ever does."""
+
+    def route(aiohttp: Any) -> None:
+        monkeypatch.setattr(aiohttp.ClientSession, "_request", through_proxy(aiohttp.ClientSession._request))
+
+    if imported := sys.modules.get("aiohttp"):
+        route(imported)
+        return
+    monkeypatch.setitem(_after_import, "aiohttp", route)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
 
 
 def spare_sessions(monkeypatch: pytest.MonkeyPatch) -> None:

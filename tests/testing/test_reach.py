@@ -33,7 +33,7 @@ def run(pytester, fence):
 def test_every_way_to_mark_a_test(run, internet):
     result = run(
         """
-        import functools, ssl, unittest, aiohttp, httpx2
+        import functools, ssl, unittest, httpx2
 
         @TAPE
         @pytest.mark.parametrize("n", [1, 2])
@@ -74,7 +74,9 @@ def test_every_way_to_mark_a_test(run, internet):
 
         @TAPE
         @pytest.mark.asyncio
-        async def test_aiohttp():
+        @pytest.mark.parametrize("time", ["first", "second"])
+        async def test_aiohttp(time):
+            import aiohttp
             async with aiohttp.ClientSession() as session:
                 assert (await session.post("https://api.anthropic.com/v1/messages")).status == 200
         """,
