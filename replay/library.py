@@ -5,12 +5,16 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ssetape.audit.judge import Audit, audit
 from ssetape.core.compare import is_same_request, is_same_turn
 from ssetape.core.recording import Recording, Request, header
 from ssetape.shaping.planner import Planner
 from ssetape.store import Store, runs
+
+if TYPE_CHECKING:
+    from ssetape.replay.catalogue import Catalogue
 
 _MOST_LOADED = 256
 
@@ -20,6 +24,7 @@ class Library:
         """`sources` says which recordings came from each file or run, by the names that a client may use."""
         self._recordings = recordings
         self._sources = sources or {}
+        self.catalogues: dict[tuple[str, ...], Catalogue] = {}  # by what each ignores; a sweep's cases share one
         self.planner = lru_cache(_MOST_LOADED)(self._planner)
         self.audit = lru_cache(_MOST_LOADED)(self._audit)
 

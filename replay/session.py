@@ -46,10 +46,16 @@ class Session:
         return bisect_left(self.indexes, index) + 1
 
 
+def _catalogue_of(library: Library, ignore: tuple[str, ...]) -> Catalogue:
+    if ignore not in library.catalogues:
+        library.catalogues[ignore] = Catalogue(library, Ignore(ignore, library.whole_requests()))
+    return library.catalogues[ignore]
+
+
 class Sessions:
     def __init__(self, library: Library, mode: str, ignore: Sequence[str]) -> None:
         self._library, self._mode = library, check_mode(mode)
-        self._whole = Catalogue(library, Ignore(ignore, library.whole_requests()))
+        self._whole = _catalogue_of(library, tuple(ignore))
         self._picked = lru_cache(maxsize=64)(self._pick)
         self._sessions: LRUCache[tuple[str | None, str | None], Session] = LRUCache(MOST_SESSIONS)
 

@@ -6,6 +6,7 @@ so its default stands where it is used. `--help` imports this module, so it impo
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any, NamedTuple, Protocol, TypedDict
 
 from ssetape.core.errors import unknown
@@ -120,7 +121,8 @@ class Sweeping(TypedDict, total=False):
     deadline: Annotated[Duration, Flag("The client's own time-out. Adds the hang cases.", _DURATION)]
 
 
-def flags(*groups: type) -> dict[str, Flag]:
+@cache
+def flags(*groups: type) -> Mapping[str, Flag]:
     """The options of these groups by their Python names, in the order of their declaration."""
     return {name: hint.__metadata__[0] for group in groups for name, hint in group.__annotations__.items()}
 
