@@ -4,11 +4,10 @@ import ssl
 from contextlib import ExitStack, closing
 
 import pytest
-import trustme
 from hypothesis import HealthCheck, settings
 
 from ssetape import Recorder
-from tests.internet import Fence, Internet, present
+from tests.internet import Fence, Internet, new_authority, present
 from tests.support import WINDOWS, Upstream
 
 pytest_plugins = ["pytester"]
@@ -60,7 +59,7 @@ def proxied(stack, upstream):
 @pytest.fixture
 def tls(tmp_path, monkeypatch):
     """A server context for localhost, whose authority SSL_CERT_FILE names."""
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority, context = new_authority(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     present(context, authority, "localhost")
     authority.cert_pem.write_to_path(tmp_path / "upstream-ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "upstream-ca.pem"))

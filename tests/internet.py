@@ -7,9 +7,14 @@ from pathlib import Path
 
 import trustme
 
-from tests.support import Peer, Upstream, response
+from tests.support import WINE, Peer, Upstream, response
 
 _FENCE = Path(__file__).parent / "fence"
+
+
+def new_authority():
+    """Wine refuses the one ECDSA signature in 128 that holds a number with a leading zero byte."""
+    return trustme.CA(key_type=trustme.KeyType.RSA if WINE else trustme.KeyType.ECDSA)
 
 
 def present(context, authority, host):
@@ -51,7 +56,7 @@ class Internet:
     def __init__(self, folder, monkeypatch):
         self.answer = response(b"hello")
         self.tunnels, self.requests = [], []
-        self._authority = trustme.CA()
+        self._authority = new_authority()
         self._proxy = Upstream(self._tunnel)
         self.url, self.certificate = self._proxy.url, folder / "internet-ca.pem"
         self._authority.cert_pem.write_to_path(self.certificate)
