@@ -7,7 +7,7 @@ from ssetape.core import charsets, jsonish
 from ssetape.core.redact import layouts
 from ssetape.core.redact.scrub import Scrubber
 
-_BINARY, _CLOSE = 0x2, 0x8
+_TEXT, _BINARY, _CLOSE = 0x1, 0x2, 0x8
 _LENGTH_BYTES = {126: 2, 127: 8}  # any other number is the length itself
 # OpenAI Realtime sends each item of the conversation back, the app's own too.
 _ITEM_EVENT = re.compile(rb'"type"\s*:\s*"conversation\.item\.(?:added|created|done|retrieved)"')
@@ -38,8 +38,18 @@ def _payload(data: bytes | bytearray, start: int) -> tuple[int, int]:
 
 def mask(data: bytes, scrubber: Scrubber, is_error: bool) -> bytes:
     frames = [data[start:end] for start, end in whole_frames(data, 0)]
-    frames.append(data[sum(map(len, frames)) :])
-    return b"".join(_mask_frame(frame, scrubber) for frame in frames)
+    rest = data[sum(map(len, frames)) :]
+    if not rest and _are_quiet(frames, scrubber):
+        return data
+    return b"".join(_mask_frame(frame, scrubber) for frame in (*frames, rest))
+
+
+def _are_quiet(frames: list[bytes], scrubber: Scrubber) -> bool:
+    """Most text messages hold nothing to mask, so all are judged at once first."""
+    if any(frame[0] & 0x0F != _TEXT for frame in frames):
+        return False
+    texts = b"".join([frame[_payload(frame, 0)[0] :] + b"," for frame in frames])
+    return scrubber.is_quiet(texts) and not (_ITEM_EVENT.search(texts) or _FAILED_STEER.search(texts))
 
 
 def _mask_frame(frame: bytes, scrubber: Scrubber) -> bytes:
