@@ -150,7 +150,11 @@ class Http2Client(Multiplexer):
             self._first_bytes += data[:4]
             if self._first_bytes[3:4] not in (b"", bytes([_SETTINGS_FRAME])):
                 self._die(Result("close"))
-        super().data_received(data)
+        self._app.expect_flush()
+        try:
+            super().data_received(data)
+        finally:
+            self._app.flush()
 
     def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.RemoteSettingsChanged) and not self.greeted.done():

@@ -32,7 +32,7 @@ MAX_STREAMS = 10_000
 _CONNECTION_WINDOW_BYTES = 16 << 20
 _CREDIT_BYTES = 1 << 18  # a window is given back in steps of this size
 _MAX_HEADERS_BYTES = 1 << 20
-_MAX_FRAME_BYTES = 1 << 14  # the protocol's default, which we never raise
+_MAX_FRAME_BYTES = 1 << 14  # the protocol's default, which we never raise and no peer may lower
 _FRAME_HEADER = struct.Struct(">IBI")  # the length with the type as its last byte, the flags, and the stream
 _HTTP1_ONLY = HOP_BY_HOP - {"te"} | {"transfer-encoding"}
 _UNBROKEN = str.maketrans("\r\n\0", "   ")
@@ -77,7 +77,7 @@ class _Window:
             connection.queue(WindowUpdateFrame(self._number, past_h2).serialize())
         if owed > past_h2:
             connection.h2.increment_flow_control_window(owed - past_h2, self._number or None)
-        connection.flush_soon()
+            connection.flush_soon()
 
 
 class Stream:
@@ -103,8 +103,7 @@ class Stream:
         if self.closed_for_sending:
             return
         if isinstance(item, bytes):
-            if not self._queue and 0 < len(item) <= self.connection.room(self.number):
-                self.connection.queue_data(self.number, item)
+            if not self._queue and self.connection.send_past_h2(self.number, item):
                 return
             self.queued_bytes += len(item)
         self._enqueue(item)
@@ -130,7 +129,7 @@ class Stream:
             is_last = self.closed_for_sending and len(queue) == 1
             if isinstance(item, list):
                 h2.send_headers(self.number, item, end_stream=is_last)
-            elif len(item) <= (room := max(0, self.connection.room(self.number))):
+            elif len(item) <= (room := self._room()):
                 h2.send_data(self.number, item, end_stream=is_last)
                 self.queued_bytes -= len(item)
             elif room:
@@ -143,6 +142,12 @@ class Stream:
             queue.popleft()
         self.flushed.set()
         return True
+
+    def _room(self) -> int:
+        h2 = self.connection.h2
+        if self.connection.congested:
+            return 0
+        return max(0, min(h2.local_flow_control_window(self.number), h2.max_outbound_frame_size))
 
     def credit(self, size: int) -> None:
         """Let the peer send as many more bytes."""
@@ -270,24 +275,22 @@ class Multiplexer(asyncio.Protocol):
         reason = payload[8:1000].decode(errors="replace")
         self.on_goaway(EndFrame(kind="GOAWAY", side=self._peer, code=code, reason=reason), last_stream)
 
-    def room(self, number: int) -> int:
-        """The size of the largest DATA frame that a stream may send now. New settings can make it negative."""
-        h2 = self.h2
-        if self.congested or number not in h2.streams:
-            return 0
-        stream_window = h2.streams[number].outbound_flow_control_window
-        return min(stream_window, h2.outbound_flow_control_window, h2.max_outbound_frame_size)
-
-    def queue_data(self, number: int, data: bytes) -> None:
-        """Send a DATA frame for which there is room, and which does not end its stream."""
-        size = len(data)
-        self.h2.outbound_flow_control_window -= size
-        self.h2.streams[number].outbound_flow_control_window -= size
+    def send_past_h2(self, number: int, data: bytes) -> bool:
+        """Send a DATA frame that does not end its stream, if there is room for it now."""
+        h2, size = self.h2, len(data)
+        state = h2.streams.get(number)
+        if self.congested or state is None or not 0 < size <= _MAX_FRAME_BYTES:
+            return False
+        if size > state.outbound_flow_control_window or size > h2.outbound_flow_control_window:
+            return False
+        state.outbound_flow_control_window -= size
+        h2.outbound_flow_control_window -= size
         self.queue(_FRAME_HEADER.pack(size << 8 | DataFrame.type, 0, number) + data)
-        self.flush_soon()
+        return True
 
     def queue(self, frame: bytes) -> None:
         self._outgoing += self.h2.data_to_send() + frame
+        self.flush_soon()
 
     def send_goaway(self, frame: EndFrame, last_stream: int) -> None:
         if not (self.over or self.transport.is_closing()):
@@ -296,6 +299,10 @@ class Multiplexer(asyncio.Protocol):
     def forget(self, stream: Stream) -> None:
         self.streams.pop(stream.number, None)
         self._waiting.pop(stream.number, None)
+
+    def expect_flush(self) -> None:
+        """The caller will `flush` before the loop next turns, which saves it a turn."""
+        self._flush_is_due = True
 
     def flush_soon(self, stream: Stream | None = None) -> None:
         if stream:
