@@ -4,6 +4,7 @@ A group makes its inputs for a size and yields its works, in an empty folder. A 
 process and its children, so it counts the client's too. BENCH_ONLY is a pattern for the groups' names.
 """
 
+import gc
 import os
 import re
 import resource
@@ -38,6 +39,7 @@ def _measure(group: Group, size: int) -> dict[str, float]:
     took = {}
     with TemporaryDirectory(prefix="ssetape-bench-") as folder, chdir(folder):
         for title, work in group(size):
+            gc.collect()  # or one work would pay for another's garbage
             before_ms = _cpu_ms()
             work()
             took[title] = _cpu_ms() - before_ms

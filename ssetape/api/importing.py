@@ -1,5 +1,6 @@
-"""Reads, redacts and audits a file's recordings for the `import` command: on several cores, if there are many."""
+"""Reads, redacts and audits a file's recordings for the `import` command: on several cores, if it is large."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +14,9 @@ from ssetape.core.errors import TapeError
 from ssetape.core.recording import Recording
 from ssetape.store.database import as_imported
 
-MANY = 300  # fewer are done before workers would have paid for their start
+# Less is done before workers would have paid for their start.
+MANY = 100
+LARGE_BYTES = 16 << 20
 
 
 class Unreadable(Exception):
@@ -30,7 +33,7 @@ def incoming(path: Path, keep_prompts: bool, dialect: str | None) -> Iterator[In
     """Open the store only inside this. A fault of a large file may show only as its recordings are taken."""
     with _blaming_the_file():
         jobs = _jobs(path, bool(keep_prompts), dialect)  # to the formats, None would mean not to redact
-    if len(jobs) >= MANY:
+    if len(jobs) >= MANY and os.path.isfile(path) and os.path.getsize(path) >= LARGE_BYTES:
         from ssetape.system import workers
 
         if workers.count() > 1:

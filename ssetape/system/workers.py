@@ -4,6 +4,7 @@ Workers that start afresh must be sent their input, which costs about as much as
 locks and open files, so this is only for the `ssetape` command, before it has a thread or an open store.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -32,6 +33,8 @@ def spread(jobs: Sequence[Callable[[], T]]) -> Iterator[Iterator[T]]:
     """The jobs' results, in order. A job that fails in a worker, for whatever reason, is done again here."""
     batches = [slice(start, start + _JOBS_AT_A_TIME) for start in range(0, len(jobs), _JOBS_AT_A_TIME)]
     with ExitStack() as stack:
+        gc.freeze()  # a collection in a worker would touch, and so copy, all that it shares with us
+        stack.callback(gc.unfreeze)
         try:
             pool = ProcessPoolExecutor(count(), get_context("fork"), _begin, (jobs,))
             stack.callback(pool.shutdown, cancel_futures=True)

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from ssetape import formats
-from ssetape.api.importing import MANY
+from ssetape.api.importing import LARGE_BYTES, MANY
 from ssetape.core.recording import Run
 from ssetape.store import Store
 from tests.streams import chat
@@ -24,7 +24,7 @@ def many(suffix):
     deep = stream(events(chat(tool_calls=[call]), chat("tool_calls"), b"[DONE]"))
     recordings = [replace(each, request_id=f"r{n}") for n in range(MANY // 2) for each in (sample(WEATHER), leaky)]
     path = Path(f"many{suffix}")
-    path.write_bytes(formats.writer(path)([*recordings, deep]))
+    path.write_bytes(formats.writer(path)([*recordings, deep]) + b" " * LARGE_BYTES)
     return path
 
 
@@ -48,7 +48,7 @@ def test_a_late_fault_is_named_and_nothing_is_added():
     path = many(".har")
     archive = json.loads(path.read_bytes())
     del archive["log"]["entries"][MANY - 1]["request"]
-    path.write_text(json.dumps(archive))
+    path.write_text(json.dumps(archive) + " " * LARGE_BYTES)
     assert f"many.har: entry {MANY}: " in cli("import", path, WEATHER, status=2).err
     with Store() as store:
         assert store.ids() == [1]
