@@ -33,7 +33,7 @@ class Handover:
 
     def start(self, tape: Tape, test: str) -> None:
         before, self._surroundings = self._surroundings, _Surroundings.now()
-        if self._resting and before == self._surroundings:
+        if self._resting and before == self._surroundings and not tape.records:
             tape.take_over(self._resting)
             self._resting = None
         else:
