@@ -1,13 +1,14 @@
 """The marker reaches every kind of test, and stops every client that would go past it."""
 
 import shutil
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from ssetape.api import sources
-from tests.support import WEATHER, sample, streamed
+from tests.support import WEATHER, cli, sample, streamed
 
 PRELUDE = """
 import os, pytest, ssetape
@@ -150,3 +151,10 @@ def test_tape_record_under_xdist_by_interception(run, internet):
     assert [len(sources.load(Path(f"tapes/{name}.jsonl"))) for name in ("shared", "once")] == [4, 1]
     assert run(code).parseoutcomes() == {"passed": 8}
     assert len(internet.requests) == 5
+
+
+def test_a_marked_test_works_inside_a_replayed_command(pytester, fence):
+    shutil.copy(WEATHER, pytester.path / "weather.jsonl")
+    pytester.makepyfile(test_it=PRELUDE + "\n@TAPE\ndef test_it():\n    ask()")
+    command = (sys.executable, "-m", "pytest", "-p", "no:hypothesispytest")
+    assert "1 passed" in cli("replay", "weather.jsonl", "--", *command).out
