@@ -101,6 +101,8 @@ class Proxy:
             return await play(call, refusal(400, "bad_request", str(error)))
         if is_small(call) or options.faults:
             await call.read(keep=True)
+        if upstream.tls:
+            await self.pool.load_roots(offer_http2=call.protocol == "HTTP/2")
         request, url = _outgoing(call, upstream, target), upstream.origin + target
         tags = [pair for pair in ours if pair[0].lower() == "x-ssetape-tag"]
         tap = await self.tee.open(call.method, call.target, url, request.headers + tags)

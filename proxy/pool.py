@@ -130,12 +130,21 @@ class Pool:
             raise Unreachable(cause) from None
         return link, parked.received
 
+    async def load_roots(self, offer_http2: bool) -> None:
+        """Do it before an exchange's clock starts, as that wait is ours. Any error is left for `connect`."""
+        loading = self._loading(offer_http2)
+        if not loading.done():
+            await asyncio.wait([loading])
+
     async def _context(self, offer_http2: bool) -> ssl.SSLContext:
+        return await asyncio.shield(self._loading(offer_http2))
+
+    def _loading(self, offer_http2: bool) -> asyncio.Future[ssl.SSLContext]:
         if offer_http2 not in self._contexts:
             # Loading the roots takes long enough to disturb other streams.
             loop = asyncio.get_running_loop()
             self._contexts[offer_http2] = loop.run_in_executor(None, _tls_context, self.outbound, offer_http2)
-        return await asyncio.shield(self._contexts[offer_http2])
+        return self._contexts[offer_http2]
 
 
 async def _dial(target: Upstream, parked: Parked, timings: Connection) -> Link:

@@ -2,11 +2,13 @@
 
 import socket
 import time
+from datetime import datetime
 from http.client import HTTPConnection
 
 import pytest
 
 from ssetape import Replayer
+from ssetape.proxy.outbound import Outbound
 from tests.support import LAST_CHUNK, body_of, call, chunk, eventually, response
 
 EVENT = b"data: a\n\n"
@@ -116,3 +118,17 @@ def test_each_step_of_the_wait_is_timed_and_a_reused_connection_has_fewer(proxie
     assert first.connection.upload_ms + first.connection.wait_ms >= 50
     assert second.connection.reused is (origin.connections == 1)
     assert (second.connection.tls_ms is None) is second.connection.reused
+
+
+def test_loading_our_roots_does_not_count_as_upstreams_wait(proxied, tls, monkeypatch):
+    loaded, load = [], Outbound.tls_context
+
+    def slowly(outbound):
+        time.sleep(0.1)
+        loaded.append(time.time())
+        return load(outbound)
+
+    monkeypatch.setattr(Outbound, "tls_context", slowly)
+    _, recorder = proxied(response(b"ok"), tls)
+    call(recorder.url)
+    assert datetime.fromisoformat(recorded(recorder).started_at).timestamp() > loaded[0] - 0.02
