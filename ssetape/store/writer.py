@@ -31,7 +31,7 @@ from ssetape.system import helper
 
 _TICK_S = 0.3  # how often a failing store is tried, and an idle one looked for
 _LAST_TRY_S = 1.0
-_READ_BYTES = 4 << 20
+_READ_BYTES = 1 << 20
 
 
 def _is_the_stores_fault(error: Exception) -> bool:
