@@ -1,6 +1,6 @@
 """Starting a user's command, and ending it with all that it started.
 
-No process is ever forked without an exec, which is unsafe with threads, and on macOS even without them.
+No process is forked here without an exec, which is unsafe with threads, and on macOS even without them.
 """
 
 import os
