@@ -10,6 +10,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -25,6 +26,8 @@ PATIENCE_S = 60.0  # with a writer that says nothing, when its answer is needed
 _APART_S = 0.02  # the least time between batches that are sent early
 _SETTLE_S = 0.2
 _FEW_STREAMS = 16
+_MOST_UPDATES = 48  # in one batch
+_STEP_S = 0.001
 _BATCH_BYTES = 1 << 20
 _CONGESTED_BYTES = 24 << 20
 _BACKLOG_BYTES = 64 << 20
@@ -127,6 +130,7 @@ class Tee:
         self._loop = asyncio.get_running_loop()
         self._link = WriterLink(writer, self._hear, self._mourn)
         self._taps: list[Tap] = []
+        self._unsent: deque[list[Update]] = deque()
         self._opened = self._saved_whole = 0
         self._awaited: set[int] = set()  # the keys that the writer has been sent, and should yet save whole
         self._heard = asyncio.Event()
@@ -192,6 +196,7 @@ class Tee:
     async def sync(self, patience_s: float = PATIENCE_S) -> None:
         """Return once all so far is in the store, or the store has refused it, or the writer is silent that long."""
         self._flush()
+        self._send_all()
         link, sent = self._link, self._link.sent
         while link.reported < sent and link.silent_s < patience_s and not link.failure:
             self._heard.clear()
@@ -203,6 +208,7 @@ class Tee:
         for tap in self._taps:
             tap.end("client" if tap.orphaned else "stopped")
         self._flush()
+        self._send_all()
         await self._link.close(PATIENCE_S)
         self._lose(self._awaited)
         if self.lost:
@@ -211,16 +217,31 @@ class Tee:
     def _flush(self) -> None:
         if self._timer:
             self._timer.cancel()
+        self._send_all()
         updates = [tap.take_update() for tap in self._taps if tap.changed or tap.update.chunks]
         self._taps = [tap for tap in self._taps if not tap.ended]
         if overflow := self._check_backlog():
             updates = self._shed(updates, overflow)
-        if updates:
-            self._awaited.update(update.key for update in updates if update.opening)
-            self._link.send(Batch(updates))
+        self._unsent += (updates[start : start + _MOST_UPDATES] for start in range(0, len(updates), _MOST_UPDATES))
+        self._send_in_steps()
         self._flushed_at, self._hurried, self._timer = self._loop.time(), False, None
         if self._taps or self._link.reported < self._link.sent:
             self._timer = self._loop.call_later(FLUSH_S, self._flush)
+
+    def _send_in_steps(self) -> None:
+        """To pack and send the news of hundreds of streams at once would hold them all up for milliseconds."""
+        if self._unsent:
+            self._send(self._unsent.popleft())
+        if self._unsent:
+            self._loop.call_later(_STEP_S, self._send_in_steps)
+
+    def _send_all(self) -> None:
+        while self._unsent:
+            self._send(self._unsent.popleft())
+
+    def _send(self, updates: list[Update]) -> None:
+        self._awaited.update(update.key for update in updates if update.opening)
+        self._link.send(Batch(updates, more_follows=bool(self._unsent)))
 
     def _check_backlog(self) -> str | None:
         """Tell the user of a writer that is behind. Returns the reason, if it can be sent no more."""

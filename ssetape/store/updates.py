@@ -63,6 +63,7 @@ class Update(Struct, array_like=True, gc=False):
 
 class Batch(Struct, array_like=True):
     updates: list[Update]
+    more_follows: bool = False  # at once, so the writer may as well save them together
 
 
 class Saved(Struct, array_like=True):

@@ -71,7 +71,8 @@ class Writer:
         for batch in batches:
             for update in self._gatherer.add(batch.updates, len(self._pending)):
                 self._take(update)
-        if self._changed and time.monotonic() >= self._retry_at:
+        is_due = not all(batch.more_follows for batch in batches)
+        if is_due and self._changed and time.monotonic() >= self._retry_at:
             self._save()
         return self._take_report(len(batches))
 
@@ -239,4 +240,5 @@ def main() -> None:
             # What the writer allocates holds no cycles, and collections would only walk open exchanges.
             gc.freeze()
             gc.set_threshold(100_000)
+            helper.give_way()
             writer.serve(channel, int(parent))

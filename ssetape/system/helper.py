@@ -58,6 +58,13 @@ def channel(argument: str) -> socket.socket:
     return connection
 
 
+def give_way() -> None:
+    """In the helper: keep its share of the CPU, but never take a core from another process on waking."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # a sandbox may not allow it
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def is_orphan(parent: int) -> bool:
     """In the helper: whether its parent has died. The socket stays open if the parent had forked, as pools do."""
     if sys.platform == "win32":
