@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache, reduce
 from operator import or_
 
 from ssetape.audit.conduct import ROUNDING_S
-from ssetape.core.compare import Distance, Traits, differences, query, request_key, turn_key
+from ssetape.core.compare import Distance, Traits, attempt_keys, differences, query
 from ssetape.core.fingerprint import digest_of
 from ssetape.core.ignore import Ignore
 from ssetape.core.recording import Request
@@ -98,8 +98,7 @@ class Catalogue:
         return Groups(self._answers, self._repeat_keys)
 
     def _repeat_keys(self, index: int) -> list[Hashable]:
-        request = self.library.requests[index]
-        return [key for key in (request_key(request), turn_key(request)) if key]
+        return attempt_keys(self.library.requests[index])
 
     def further_attempt(self, first: int, among: Bits, exact: Indexes) -> int | None:
         """The earliest later recording that is a further attempt at the first one's request, as `exact` all are."""

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from ssetape.audit.conduct import REACH, Answer, Lapse, Retries, ToolWatch, is_soon_after, went_wrong
 from ssetape.audit.judge import Audit, Outcome, ToolCall, audit
 from ssetape.core.body import decoded
-from ssetape.core.compare import request_key, turn_key
+from ssetape.core.compare import attempt_keys
 from ssetape.core.injected import actions
 from ssetape.core.recording import Recording, Request, ToolResult, without
 from ssetape.core.words import clip, count
@@ -126,7 +126,7 @@ class _Reader:
     def read(self, place: int, recording: Recording, known: Audit | None) -> None:
         got = _as_delivered(recording)
         result, started_s = known or _audit(got), _unix_time(recording.started_at)
-        keys = [key for key in (request_key(recording.request), turn_key(recording.request)) if key]
+        keys = attempt_keys(recording.request)
         unsettled = self._call_of(keys, recording.request, result, started_s)
         retries = unsettled.retries
         self.outline.conduct += self._tools.judge(recording.request, place)

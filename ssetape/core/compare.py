@@ -106,6 +106,11 @@ def is_same_turn(a: Request, b: Request) -> bool:
     return bool(a.messages) and turn_key(a) == turn_key(b)
 
 
+def attempt_keys(request: Request) -> list[Hashable]:
+    """Two attempts at one request share at least one of these."""
+    return [key for key in (request_key(request), turn_key(request)) if key]
+
+
 def only_asks_again(request: Request, before: Request) -> bool:
     """On a socket the server keeps the conversation, so a retry is the message that asks, with nothing before it."""
     return len(before.messages) > 1 and request.messages == before.messages[-1:]
