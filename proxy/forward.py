@@ -187,7 +187,7 @@ class Proxy:
         if _touches_body(options):
             blank = self._blank_recording(call, url)
             meddler = Meddler(call, talk, mouth, self.tee, blank, choose, partial(self._report_unplaced, call))
-        open_turn = partial(self.tee.open_now, TURN_METHOD, call.target, url, headers, exchange.tap.update.key)
+        open_turn = partial(self.tee.open_now, TURN_METHOD, call.target, url, headers, exchange.tap.key)
         socket = SocketRelay(call, exchange.tap, talk, mouth, open_turn, meddler)
         try:
             await exchange.run(unchanged(call, self.tee), socket.begin)

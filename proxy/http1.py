@@ -20,6 +20,8 @@ _METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
 
 
 class Http1Relay(Relay, asyncio.Protocol):
+    __slots__ = ("_complete", "_parser", "_tap", "_unchecked", "_wire", "on_body")  # what each arrival needs; see `Tap`
+
     def __init__(
         self,
         link: Link,

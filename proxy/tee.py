@@ -39,14 +39,22 @@ _CONGESTED_WAIT_S = 0.05  # the longest that a new request waits
 class Tap:
     """One exchange. Its times are microseconds since it was opened."""
 
+    # With hundreds of streams, each further object that an arrival touches is a miss in the processor's cache.
+    __slots__ = (
+        *("started_ns", "now_us", "ended", "_size", "_checkpoint", "_chunks", "_times_us"),
+        *("key", "orphaned", "_noted", "_tee"),
+    )
+
     def __init__(self, tee: "Tee", key: int, opening: Opening) -> None:
-        self.update = Update(key, opening=opening)
+        self.key = key
         self.started_ns = time.perf_counter_ns()
         self.now_us = 0  # when the bytes being added arrived
-        self.changed = True
         self.ended = False
         self.orphaned = False  # the app's side is over, and upstream is read on
         self._tee = tee
+        self._chunks: list[bytes] = []
+        self._times_us: list[int] = []
+        self._noted: Update | None = Update(key, opening=opening)  # what is new, but for chunks
         self._size = 0
         self._checkpoint = _BATCH_BYTES  # the size at which `add` next has more to do than append
 
@@ -57,9 +65,8 @@ class Tap:
         self._size += len(data)
         if self._size > self._checkpoint and not (data := self._pass_checkpoint(data)):
             return
-        update = self.update
-        update.chunks.append(data)
-        update.times_us.append(self.now_us)
+        self._chunks.append(data)
+        self._times_us.append(self.now_us)
 
     def _pass_checkpoint(self, data: bytes) -> bytes:
         """Send a large body on early. Returns as much of `data` as is within the limit."""
@@ -112,12 +119,16 @@ class Tap:
         self._tee.ended()
 
     def _note(self) -> Update:
-        self.changed = True
-        return self.update
+        self._noted = self._noted or Update(self.key)
+        return self._noted
 
-    def take_update(self) -> Update:
-        update = self.update
-        self.update, self.changed = Update(update.key), False
+    def take_update(self) -> Update | None:
+        """All that is new since the last call."""
+        if not (self._noted or self._chunks):
+            return None
+        update = self._noted or Update(self.key)
+        update.chunks, update.times_us = self._chunks, self._times_us
+        self._noted, self._chunks, self._times_us = None, [], []
         return update
 
 
@@ -218,7 +229,7 @@ class Tee:
         if self._timer:
             self._timer.cancel()
         self._send_all()
-        updates = [tap.take_update() for tap in self._taps if tap.changed or tap.update.chunks]
+        updates = [update for tap in self._taps if (update := tap.take_update())]
         self._taps = [tap for tap in self._taps if not tap.ended]
         if overflow := self._check_backlog():
             updates = self._shed(updates, overflow)

@@ -4,14 +4,13 @@ import time
 
 from ssetape.core.recording import Ending
 from ssetape.proxy.tee import Tap
-from ssetape.store.updates import Update
 
 
 class Unrecorded(Tap):
     """No tee knows of it, so what it is told goes nowhere."""
 
     def __init__(self) -> None:
-        self.update = Update(0)
+        self.key, self._noted = 0, None
         self.started_ns = time.perf_counter_ns()
         self.now_us = 0
         self.ended = False

@@ -71,6 +71,8 @@ class Flow:
 
 
 class Http1Call(Call):
+    __slots__ = ("transport",)  # which is all that `write` needs
+
     def __init__(self, flow: Flow, origin: str, method: str, target: str, headers: Headers, version: str) -> None:
         super().__init__(flow.transport, origin, method, target, headers)
         self.protocol = "HTTP/1.0" if version < "1.1" else "HTTP/1.1"
