@@ -26,6 +26,7 @@ PATIENCE_S = 60.0  # with a writer that says nothing, when its answer is needed
 _APART_S = 0.02  # the least time between batches that are sent early
 _SETTLE_S = 0.2
 _FEW_STREAMS = 16
+_ENOUGH_ENDINGS = 128  # to keep the writer at work
 _MOST_UPDATES = 48  # in one batch
 _STEP_S = 0.001
 _BATCH_BYTES = 1 << 20
@@ -149,6 +150,7 @@ class Tee:
         self._timer: asyncio.TimerHandle | None = None
         self._flushed_at = 0.0
         self._hurried = False
+        self._ended_unsent = 0
 
     async def ready(self) -> None:
         """Have the writer open the store, or raise why it cannot."""
@@ -180,8 +182,9 @@ class Tee:
         return tap
 
     def ended(self) -> None:
-        # A person at a terminal wants the verdict now. Under load, larger batches cost less.
-        if len(self._taps) < _FEW_STREAMS:
+        # A person at a terminal wants the verdict now. Under load, larger batches cost less, up to a point.
+        self._ended_unsent += 1
+        if len(self._taps) < _FEW_STREAMS or self._ended_unsent >= _ENOUGH_ENDINGS:
             self.flush_soon(self._flushed_at + _APART_S - self._loop.time())
 
     def flush_soon(self, after_s: float = 0) -> None:
@@ -231,6 +234,7 @@ class Tee:
         self._send_all()
         updates = [update for tap in self._taps if (update := tap.take_update())]
         self._taps = [tap for tap in self._taps if not tap.ended]
+        self._ended_unsent = 0
         if overflow := self._check_backlog():
             updates = self._shed(updates, overflow)
         self._unsent += (updates[start : start + _MOST_UPDATES] for start in range(0, len(updates), _MOST_UPDATES))
