@@ -9,7 +9,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -48,6 +48,7 @@ class Upstream:
         raise TapeError(f"{shown!r} is not an http:// or https:// URL")
 
     @classmethod
+    @lru_cache(maxsize=256)  # each intercepted request names its origin
     def _parse(cls, url: str) -> "Upstream":
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna").decode()
