@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+import sys
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING
 
 import pytest
@@ -22,6 +25,25 @@ _PORTS: pytest.StashKey[KeptPorts] = pytest.StashKey()
 _SWEEP: pytest.StashKey[Handover] = pytest.StashKey()  # the one that is under way
 _HANDS_OVER = pytest.StashKey[bool]()
 _REACHED = "ssetape_reached"  # an attribute of a report, which is how it gets from an xdist worker to the terminal
+
+
+class _OwnModules:
+    """Finds ssetape's modules before pytest does, which would compile each one again to rewrite its asserts."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("ssetape.") else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    finder = _OwnModules()
+    sys.meta_path.insert(0, finder)
+    early_config.add_cleanup(partial(_remove_finder, finder))
+
+
+def _remove_finder(finder: _OwnModules) -> None:
+    sys.meta_path[:] = [each for each in sys.meta_path if each is not finder]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

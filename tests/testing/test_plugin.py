@@ -139,6 +139,17 @@ def test_an_unused_plugin_imports_nothing_heavy(run):
     assert run(code).parseoutcomes() == {"passed": 1}
 
 
+def test_pytest_rewrites_the_tests_asserts_and_not_ours(run):
+    code = """
+        import pytest, ssetape.api.replayer
+
+        def test_compiled_once():
+            assert "@pytest_ar" in globals()
+            assert "@pytest_ar" not in vars(ssetape.api.replayer)
+        """
+    assert run(code).parseoutcomes() == {"passed": 1}
+
+
 def test_pinned_tests_run_as_written_and_nothing_is_overwritten(run, pytester):
     evil = sample(OVERLOADED)
     evil.request_id, evil.request.path = '../"""\nimport nope', "/v1/messages?a='\"\\"
