@@ -77,14 +77,15 @@ class Client(asyncio.Protocol):
         if not self.done.done():
             self.done.set_result(None)
 
-    async def ask(self, transport: Any) -> None:
+    async def ask(self, transport: Any, **own_headers: str) -> None:
         # Every prompt is new, so that no recorder answers from what it has.
         prompt = f"Question {next(_numbers)}. " + "Tell me about the tides. " * 20
         body = b'{"model":"bench-model","stream":true,"messages":[{"role":"user","content":"%b"}]}' % prompt.encode()
+        own = "".join(f"X-Ssetape-{name}: {value}\r\n" for name, value in own_headers.items()).encode()
         self.done = asyncio.get_running_loop().create_future()
         transport.write(
             b"POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer sk-bench-0123456789\r\n"
-            b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+            b"Content-Type: application/json\r\nContent-Length: %d\r\n%b\r\n%b" % (len(body), own, body)
         )
         await asyncio.wait_for(self.done, 90)
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ssetape.replay.catalogue import Catalogue
 
 _MOST_LOADED = 256
+LARGE_BYTES = 1 << 20  # a smaller recording is planned in a few milliseconds
 
 
 class Library:
@@ -40,6 +41,10 @@ class Library:
     def has_prompts(self) -> bool:
         """Whether any recording kept its request's body."""
         return any(request.body for request in self.requests)
+
+    @cached_property
+    def has_large(self) -> bool:
+        return any(recording.size > LARGE_BYTES for recording in self._recordings)
 
     def whole_requests(self) -> Iterator[Request]:
         for index in range(len(self)):
@@ -113,6 +118,11 @@ class StoreLibrary(Library):
     def has_prompts(self) -> bool:
         query = """SELECT 1 FROM exchanges WHERE instr(details, '"body":') LIMIT 1"""
         return self._store.connection.execute(query).fetchone() is not None
+
+    @cached_property
+    def has_large(self) -> bool:
+        query = "SELECT 1 FROM recordings WHERE bytes > ? LIMIT 1"
+        return self._store.connection.execute(query, [LARGE_BYTES]).fetchone() is not None
 
     def details(self, index: int) -> Recording:
         return self._details(self._ids[index])

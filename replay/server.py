@@ -17,6 +17,7 @@ from ssetape.dialects.talks import talk_for
 from ssetape.net.call import Call
 from ssetape.net.listen import is_loopback
 from ssetape.net.sender import play
+from ssetape.replay.desk import Desk
 from ssetape.replay.library import Library
 from ssetape.replay.match import Choice, Matcher, Miss
 from ssetape.replay.received import Delivery, Received, text_header
@@ -58,14 +59,16 @@ class Player:
         self.count_attempt: Callable[[Call], int] | None = None  # where earlier attempts went to another player
         self._sessions = Sessions(library, match, ignore)
         self._at = at
+        self._desk = Desk()
         self.configure(options)
 
     def configure(self, options: Options) -> None:
         """Change the options. A fault, split or restyle that no recording has a place for is an error."""
-        if options.reshapes:
-            self._check_places(options)
-        self.options = options
-        self._sessions.count_anew()
+        with self._desk.lock:
+            if options.reshapes:
+                self._check_places(options)
+            self.options = options
+            self._sessions.count_anew()
 
     def _check_places(self, options: Options) -> None:
         indexes: Sequence[int] = range(len(self.library))
@@ -91,10 +94,12 @@ class Player:
         started = time.perf_counter()
         request, received = _read(call, self.library.has_prompts)
         serving = None
+        find_turn = partial(self._lone_turn, call, request, received)
+        desk, is_heavy = self._desk, self.library.has_large
         try:
-            if call.wants_websocket and (turn := self._lone_turn(call, request, received)):
+            if call.wants_websocket and (turn := await desk.do(find_turn, is_heavy)):
                 return await self._socket_player(call, turn).play_bare(turn)
-            serving = self._serve(call, request, received)
+            serving = await desk.do(partial(self._serve, call, request, received), is_heavy)
         except Miss as miss:
             # A socket that is being replayed cannot be handed to upstream half-way.
             if not self.fallback or call.protocol == "WebSocket":
