@@ -145,7 +145,7 @@ class Anthropic(AnthropicErrors):
         kind = self._start(payload)
         if not payload.get("stop_reason"):
             kind = self._read_content(payload)
-            self._note_no_stop_reason()
+            self.note_no_stop_reason()
         return kind
 
     def _read_by_name(self, event: Event) -> Kind | None:
@@ -304,11 +304,8 @@ class Anthropic(AnthropicErrors):
         if not self._closing:
             self.violate("no-message-delta", "message_stop comes with no message_delta before it.")
         elif not self.draft.stop_reason:
-            self._note_no_stop_reason()
+            self.note_no_stop_reason()
         self.ended_at = self.ended_at or self.number
-
-    def _note_no_stop_reason(self) -> None:
-        self.note("no-stop-reason", "warning", "The message ends with no stop reason.")
 
     def limit_events(self) -> list[Message] | None:
         if not self._started or self.ended_at:

@@ -131,6 +131,9 @@ class Assembly:
     def note_shared_index(self) -> None:
         self.note("shared-index", "warning", "Several choices come under one index, so clients mix their text.")
 
+    def note_no_stop_reason(self) -> None:
+        self.note("no-stop-reason", "warning", "The message ends with no stop reason.")
+
     def note_lack(self, what: str) -> None:
         message = f"{what}, so a client that reads only the final value gets less than was streamed."
         self.note("final-lacks-content", "warning", message)

@@ -50,6 +50,8 @@ class CohereV1(CohereBase):
     def read_document(self, payload: Payload) -> Kind:
         if self._read_response(payload, payload.get("finish_reason")) == "error":
             return "error"
+        if not self.all_stopped():
+            self.note_no_stop_reason()
         return "text"
 
     def _read_call_delta(self, delta: Payload, plan: object) -> Kind:

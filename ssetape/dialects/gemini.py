@@ -143,7 +143,11 @@ class Gemini(Dialect):
             self.skip()
         return kind
 
-    read_document = read_payload
+    def read_document(self, payload: Payload) -> Kind:
+        kind = self.read_payload(payload)
+        if self.drafts and not self.all_stopped():
+            self.note_no_stop_reason()
+        return kind
 
     def _finish_candidate(self, draft: Draft, candidate: Payload) -> Kind | None:
         names: tuple[str, ...] = _FINISH_REASONS

@@ -63,6 +63,8 @@ class Interactions(Dialect):
             self.draft.other_output = True  # it runs in the background, and is asked for again
         if self._read_status(payload, last=True) == "error":
             return "error"
+        if not self.all_stopped():
+            self.note_no_stop_reason()
         return "text"
 
     def read_done(self) -> None:

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from ssetape.audit.judge import audit
 from ssetape.audit.stream import Stream
@@ -103,6 +104,16 @@ def test_with_no_index_a_repeated_name_continues_a_call_until_its_arguments_are_
 def test_a_vllm_reply_has_a_stop_reason_beside_its_finish_reason():
     choice = samples.CHAT_REPLY["choices"][0] | {"stop_reason": None}
     assert audit(document("/", samples.CHAT_REPLY | {"choices": [choice]})).dialect == "openai-chat"
+
+
+@pytest.mark.parametrize(
+    ("label", "field"),
+    [("gemini json", b"finishReason"), ("gemini-interactions json", b"status"), ("cohere-v1 json", b"finish_reason")],
+)
+def test_a_reply_with_no_stop_reason_is_warned_of(label, field):
+    whole = SAMPLES[label]
+    result = audit(replace(whole, chunks=[chunk.replace(field, b"unheard_of") for chunk in whole.chunks]))
+    assert (result.text, result.stop_reason, codes(result)) == (audit(whole).text, None, ["no-stop-reason"])
 
 
 def test_an_anthropic_reply_with_no_stop_reason_keeps_its_content():
