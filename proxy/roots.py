@@ -12,7 +12,7 @@ from pathlib import Path
 
 import certifi
 
-from ssetape.system.roots import system_roots
+from ssetape.system.roots import CERTIFICATE, system_roots
 
 # Each of these replaces a client's roots. Beside it are those that the client falls back on.
 _REPLACING = {
@@ -23,7 +23,6 @@ _REPLACING = {
 _NODE = "NODE_EXTRA_CA_CERTS"  # adds to Node's own roots
 _AWS = "AWS_CA_BUNDLE"  # where it is unset, botocore reads REQUESTS_CA_BUNDLE
 VARIABLES = (*_REPLACING, "SSL_CERT_DIR", _NODE, _AWS)
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([\w\s+/=]+)-----END CERTIFICATE-----")
 _HASHED_NAME = re.compile(r"[0-9a-f]{8}\.\d+")  # the only files of a folder that OpenSSL reads
 
 
@@ -67,5 +66,5 @@ def _read(place: str | None) -> bytes:
 
 def _once_each(bundles: list[bytes]) -> bytes:
     """The bundles mostly overlap, and every client pays for each certificate that it loads."""
-    found = {b"".join(each[1].split()): each[0] for bundle in bundles for each in _CERTIFICATE.finditer(bundle)}
+    found = {b"".join(each[1].split()): each[0] for bundle in bundles for each in CERTIFICATE.finditer(bundle)}
     return b"\n".join(found.values()) + b"\n"

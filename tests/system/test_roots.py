@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import trustme
 
-from ssetape.system.roots import system_roots
-from tests.support import WINE, cli, response
+from ssetape.system.roots import keychain_roots, system_roots
+from tests.support import WINE, cli, posix_only, response
 
 SYSTEM_STORE_BY_NAME = 10
 LOCAL_MACHINE = 0x20000
@@ -25,10 +26,28 @@ except requests.exceptions.SSLError:
 """
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="a new Mac's System keychain may hold no trusted root")
 def test_the_systems_roots_are_certificates_that_a_client_can_load():
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=system_roots().decode("latin-1"))
     assert context.cert_store_stats()["x509"] > 0
+
+
+@posix_only("the stand-in for macOS's `security` is a shell script")
+def test_a_certificate_in_the_keychain_that_macos_does_not_trust_is_left_out(tmp_path):
+    distrusted, trusted, unasked = (trustme.CA().cert_pem.bytes() for _ in range(3))
+    (tmp_path / "keychain").write_bytes(distrusted + trusted + unasked)
+    (tmp_path / "trusted").write_bytes(trusted.strip())
+    security = tmp_path / "security"
+    security.write_text(
+        f"""#!/bin/sh
+        case "$1 $2 $3 $4 $5 $6" in
+            find-certificate*) cat '{tmp_path}/keychain' ;;
+            "verify-cert -p ssl -l -L -c") cmp "$7" '{tmp_path}/trusted' ;;
+        esac"""
+    )
+    security.chmod(0o700)
+    assert keychain_roots(str(security)) == trusted.strip()
 
 
 @contextmanager
