@@ -116,8 +116,8 @@ def _rows(stream: Stream) -> Iterator[EventRow]:
 
 def _meaning(row: EventRow, padded: bool) -> Any:
     try:
-        payload = _steady(jsonish.mend(jsonish.loads(row.data)))
-    except ValueError:
+        payload = _steady(jsonish.loads(row.data))
+    except (ValueError, RecursionError):
         return row.type, row.data
     if padded and isinstance(payload, dict):
         payload.pop("p", None)  # Bedrock pads each event to a random length

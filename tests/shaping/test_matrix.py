@@ -22,7 +22,7 @@ from ssetape.shaping.scene import Scene
 from ssetape.shaping.shaper import Shaper
 from tests import samples, sockets
 from tests.samples import DOCUMENTS, STREAMS, WITH_CALLS, WORDS
-from tests.support import body_of
+from tests.support import body_of, stream
 
 
 def turn(path, payloads):
@@ -227,6 +227,14 @@ def test_a_diff_finds_where_a_cut_parts_from_the_whole(label):
     found = diff(recording, cut)
     assert (found.byte, found.fields["outcome"]) == (cut.size, ("complete", "interrupted"))
     assert found.event.at == audit(cut).event_count + 1
+
+
+@pytest.mark.parametrize(
+    ("value", "is_read"), [(b'"\\ud83d"', True), (b"[" * 5000 + b"]" * 5000, False)], ids=["half a pair", "deep"]
+)
+def test_a_diff_looks_past_the_id_of_any_event_that_it_can_read(value, is_read):
+    a, b = (stream(b'data: {"id": %d, "x": %b}\n\n' % (number, value)) for number in (1, 2))
+    assert (diff(a, b).event is None) == is_read
 
 
 def test_a_diff_passes_over_bedrocks_padding():
