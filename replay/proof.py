@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from ssetape.core.words import some_of
 from ssetape.replay.server import Received
-from ssetape.shaping.faults import Fault
+from ssetape.shaping.faults import Fault, first_unfired
 
 
 class Proof:
@@ -34,10 +34,7 @@ class Proof:
 
     def unfired(self, given: Sequence[Fault] = (), fired_live: Collection[str] = ()) -> str | None:
         """A fault that never happened. Each must, that was in force at a request or is `given` now."""
-        for fault in (*self._aimed.values(), *given):
-            if fault.text not in self._fired and fault.text not in fired_live:
-                return fault.never_fired(self._absent.get(fault.text))
-        return None
+        return first_unfired([*self._aimed.values(), *given], self._fired.union(fired_live), self._absent)
 
 
 def not_replayed(reached: Collection[str]) -> str:

@@ -12,6 +12,7 @@ from ssetape.core.errors import TapeError
 from ssetape.core.recording import Recording, Run
 from ssetape.core.settings import RecorderSettings, Upstreams
 from ssetape.proxy.routes import Routes
+from ssetape.shaping.faults import first_unfired
 from ssetape.shaping.options import Options
 from ssetape.store import Store, hops
 from ssetape.store.updates import Saved
@@ -73,7 +74,7 @@ class Recorder(Service):
     def problem(self) -> str | None:
         """Why a run that has passed proves nothing, if so: a fault never fired."""
         fired = self._proxy.fired if self._proxy else ()
-        return next((fault.never_fired() for fault in self.options.faults if fault.text not in fired), None)
+        return first_unfired(self.options.faults, fired, absent={})
 
     @property
     def _records(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -123,3 +124,8 @@ def _parse_span(text: str) -> Attempts:
         if span.first <= span.last:
             return span
     raise TapeError("attempts count from 1, and are written as #1, #1-2, #2- or #1,3")
+
+
+def first_unfired(faults: Iterable[Fault], fired: Container[str], absent: Mapping[str, str]) -> str | None:
+    """Words for the first fault that never fired. `fired` and `absent`, which says why, go by a fault's text."""
+    return next((fault.never_fired(absent.get(fault.text)) for fault in faults if fault.text not in fired), None)
