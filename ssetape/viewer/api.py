@@ -23,7 +23,7 @@ from ssetape.shaping.planner import Planner
 from ssetape.store import changes, hops, queries, run_conduct, runs
 from ssetape.system.shell import command_line
 from ssetape.viewer import moments, outlines
-from ssetape.viewer.opening import Shelf, fixture_name
+from ssetape.viewer.opening import ShownStore, fixture_name
 from ssetape.viewer.questions import Missing, Question
 from ssetape.viewer.reading import Reading
 
@@ -114,7 +114,7 @@ def _cut(question: Question) -> dict[str, str]:
         raise TapeError("this is a socket's own recording, and a fault is for its answers: open one from the run")
     for why in Planner(recording).absent(Options.parse(fault=fault)).values():
         raise TapeError(f"fault {fault!r} has no place here: {why}")
-    origin = question.shelf.origin(question.id)
+    origin = question.shown.origin(question.id)
     command = replay_command([origin.source], origin.settings | {"fault": fault})
     marker = f'@pytest.mark.tape("{fixture_name(question.id)}", match="order", fault={json.dumps(fault)})'
     return {"command": command, "marker": marker}
@@ -161,19 +161,19 @@ def _as_json(value: Any) -> web.Response:
 
 
 class Api:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, shown: ShownStore) -> None:
+        self._shown = shown
         self._audited = lru_cache(maxsize=4)(self._read)
 
     def answer(self, route: Route, request: web.Request) -> web.Response:
-        if not self._shelf.path.exists():
+        if not self._shown.path.exists():
             if route.overview:
                 return self._welcome()
-            raise Missing(f"there is no store at {self._shelf.path}")
-        with self._shelf.open() as store:
+            raise Missing(f"there is no store at {self._shown.path}")
+        with self._shown.open() as store:
             if route.overview and not store.find("last"):
                 return self._welcome()
-            question = Question(self._shelf, store, self._audited, request)
+            question = Question(self._shown, store, self._audited, request)
             # Read before the answer is: a change between the two is then sent again, and not lost.
             version = hashlib.sha256(repr(route.version(question)).encode()).hexdigest()
             if any(known.value == version for known in request.if_none_match or ()):
@@ -184,11 +184,11 @@ class Api:
         return response
 
     def _welcome(self) -> web.Response:
-        store = command_line(["--db", str(self._shelf.path)])
+        store = command_line(["--db", str(self._shown.path)])
         record, bring = f"ssetape record {store} -- python app.py", f"ssetape import {store} capture.har"
         return _as_json({"welcome": {"record": record, "import": bring}})
 
     def _read(self, number: int, version: Hashable) -> Reading:
         """`version` is there for the cache."""
-        with self._shelf.open() as store:
+        with self._shown.open() as store:
             return Reading(store.load(number))

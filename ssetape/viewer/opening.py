@@ -26,7 +26,7 @@ class Origin:
 
 
 @dataclass
-class Shelf:
+class ShownStore:
     """A store to show. One that holds copies is gone with the viewer, so commands must name their origins."""
 
     path: Path
@@ -41,7 +41,9 @@ class Shelf:
 
 
 @contextmanager
-def opened(names: Sequence[str], db: str | None, dialect: str | None, wanted: Filter) -> Iterator[tuple[Shelf, str]]:
+def opened(
+    names: Sequence[str], db: str | None, dialect: str | None, wanted: Filter
+) -> Iterator[tuple[ShownStore, str]]:
     """The store, and the path of the page to start at. One that cannot be shown where it lies is copied."""
     wanted.where()  # which refuses a bad filter now, and not on the page
     store = files.locate(db).absolute()
@@ -49,17 +51,17 @@ def opened(names: Sequence[str], db: str | None, dialect: str | None, wanted: Fi
     if not names:
         if dialect:
             raise TapeError("--dialect needs a SOURCE to read")
-        yield Shelf(store), _list_page(wanted)
+        yield ShownStore(store), _list_page(wanted)
     elif only and not sources.is_file(only):
-        yield Shelf(store), _page_in(store, only, wanted)
+        yield ShownStore(store), _page_in(store, only, wanted)
     elif only and sources.is_store(Path(only)):
-        yield Shelf(Path(only).absolute(), read_only=True), _list_page(wanted)
+        yield ShownStore(Path(only).absolute(), read_only=True), _list_page(wanted)
     else:
         with TemporaryDirectory(prefix="ssetape-", ignore_cleanup_errors=True) as folder:
-            shelf = Shelf(Path(folder, "view.db"))
+            shown = ShownStore(Path(folder, "view.db"))
             for name in names:
-                _copy(name, store, dialect, shelf)
-            yield shelf, _page_of_copies(len(names), len(shelf.origins), wanted)
+                _copy(name, store, dialect, shown)
+            yield shown, _page_of_copies(len(names), len(shown.origins), wanted)
 
 
 def _list_page(wanted: Filter) -> str:
@@ -96,9 +98,9 @@ def _page_of_copies(names: int, recordings: int, wanted: Filter) -> str:
     return ""
 
 
-def _copy(name: str, db: Path, dialect: str | None, shelf: Shelf) -> None:
+def _copy(name: str, db: Path, dialect: str | None, shown: ShownStore) -> None:
     recordings = sources.load(name, db, dialect)
-    with Store(shelf.path, create=True) as store:
+    with Store(shown.path, create=True) as store:
         added = store.add(recordings, Run(file=Path(name).name))
         # A recording that an earlier SOURCE held too is not added again.
         left = iter(enumerate(recordings, 1))
@@ -113,7 +115,7 @@ def _copy(name: str, db: Path, dialect: str | None, shelf: Shelf) -> None:
                 origin = Origin(str(Path(name).absolute()), {"dialect": dialect})
                 if len(recordings) > 1:
                     origin.settings |= {"match": "order", "at": place}
-            shelf.origins[number] = origin
+            shown.origins[number] = origin
 
 
 def fixture_name(number: int) -> str:

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from ssetape.core.errors import TapeError
 from ssetape.store import Store, changes, queries, runs
-from ssetape.viewer.opening import Shelf
+from ssetape.viewer.opening import ShownStore
 from ssetape.viewer.reading import Reading
 
 _TEXT_FILTERS = ("since", "search", "model", "exact_model", "host", "tag")
@@ -21,7 +21,7 @@ class Missing(TapeError):
 
 @dataclass
 class Question:
-    shelf: Shelf
+    shown: ShownStore
     store: Store
     audited: Callable[[int, Hashable], Reading]  # of an id and its version
     request: web.Request

@@ -18,7 +18,7 @@ from ssetape.net.listen import LOOPBACK, is_loopback, listen, url_of
 from ssetape.store.files import PathLike, locate
 from ssetape.system import loop
 from ssetape.viewer.api import ROUTES, Api, Route
-from ssetape.viewer.opening import Shelf
+from ssetape.viewer.opening import ShownStore
 from ssetape.viewer.questions import Missing
 
 _PAGES = ("/", "/stats", "/compare", "/runs", "/runs/{name}", "/recordings/{name}")
@@ -107,12 +107,12 @@ def _application(api: Api) -> web.Application:
 class Viewer:
     """Serves from a thread of its own while it is entered. The store need not exist yet."""
 
-    def __init__(self, db: Shelf | PathLike | None = None, port: int = 0) -> None:
-        shelf = db if isinstance(db, Shelf) else Shelf(locate(db).absolute())
-        if shelf.path.exists():
-            with shelf.open():  # which refuses a file that is no store
+    def __init__(self, db: ShownStore | PathLike | None = None, port: int = 0) -> None:
+        shown = db if isinstance(db, ShownStore) else ShownStore(locate(db).absolute())
+        if shown.path.exists():
+            with shown.open():  # which refuses a file that is no store
                 pass
-        self._app = _application(Api(shelf))
+        self._app = _application(Api(shown))
         self._listener = listen(LOOPBACK, port)
         self.url = url_of(self._listener)
 

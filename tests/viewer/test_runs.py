@@ -104,7 +104,7 @@ def test_view_refuses_what_it_cannot_show(samples, names, filters, said):
 def test_viewing_another_store_leaves_it_as_it_is():
     old = Path(shutil.copy(ROOT / "tests/formats/version-1.db", "old.db"))
     before = old.read_bytes()
-    with opening.opened(["old.db"], None, None, Filter()) as (shelf, _), shelf.open() as store:
+    with opening.opened(["old.db"], None, None, Filter()) as (shown, _), shown.open() as store:
         assert len(store.ids()) == 4
     assert old.read_bytes() == before
 
