@@ -10,7 +10,8 @@ class Unrecorded(Tap):
     """No tee knows of it, so what it is told goes nowhere."""
 
     def __init__(self) -> None:
-        self.key, self._noted = 0, None
+        self.key = 0
+        self._noted = None
         self.started_ns = time.perf_counter_ns()
         self.now_us = 0
         self.ended = False

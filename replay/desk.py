@@ -13,8 +13,9 @@ T = TypeVar("T")
 
 
 class Desk:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()  # held during the work; anything else that touches the player's state takes it
+    def __init__(self, lock: threading.Lock) -> None:
+        """The lock is held during the work. All else that plans, or changes the player, must take it too."""
+        self._lock = lock
         self._queue = asyncio.Lock()
 
     async def do(self, work: Callable[[], T], is_heavy: bool) -> T:
@@ -35,5 +36,5 @@ class Desk:
             return await asyncio.to_thread(self._locked, work)
 
     def _locked(self, work: Callable[[], T]) -> T:
-        with self.lock:
+        with self._lock:
             return work()

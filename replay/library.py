@@ -1,5 +1,6 @@
 """The recordings that a replayer serves, by index. Those in a store are read only when they are needed."""
 
+import threading
 import weakref
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ class Library:
         self._recordings = recordings
         self._sources = sources or {}
         self.catalogues: dict[tuple[str, ...], Catalogue] = {}  # by what each ignores; a sweep's cases share one
+        self.lock = threading.Lock()  # for planning: one case's player may still be at it when the next begins
         self.planner = lru_cache(_MOST_LOADED)(self._planner)
         self.audit = lru_cache(_MOST_LOADED)(self._audit)
 

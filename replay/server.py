@@ -59,12 +59,12 @@ class Player:
         self.count_attempt: Callable[[Call], int] | None = None  # where earlier attempts went to another player
         self._sessions = Sessions(library, match, ignore)
         self._at = at
-        self._desk = Desk()
+        self._desk = Desk(library.lock)
         self.configure(options)
 
     def configure(self, options: Options) -> None:
         """Change the options. A fault, split or restyle that no recording has a place for is an error."""
-        with self._desk.lock:
+        with self.library.lock:
             if options.reshapes:
                 self._check_places(options)
             self.options = options

@@ -1,11 +1,12 @@
 """While a large recording is planned, other responses go on, and no request is forgotten."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from ssetape import Replayer
-from ssetape.replay.library import LARGE_BYTES
+from ssetape.replay.library import LARGE_BYTES, Library
 from ssetape.shaping.planner import Planner
 from tests.support import call, connect, eventually, request_bytes, stream
 
@@ -58,3 +59,16 @@ def test_a_client_that_leaves_meanwhile_still_counts_and_keeps_its_place(plannin
         first, second = replayer.requests
         assert (first.path, first.at, second.path) == ("/large", 2, "/absent")
         eventually(lambda: first.delivery.left_ms is not None)
+
+
+def test_the_next_replayer_of_a_library_waits_for_the_planning_of_the_last(planning):
+    library = Library([SMALL, LARGE])
+    with Replayer(library=library) as first, connect(first.url) as client, ThreadPoolExecutor(1) as pool:
+        client.send(request_bytes("/large", b""))
+        try:
+            assert planning.begun.wait(20)
+            second = pool.submit(Replayer, library=library, fault="end@middle")
+            assert not wait([second], timeout=0.1).done
+        finally:
+            planning.may_end.set()
+        assert second.result().fault == "end@middle"
