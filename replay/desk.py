@@ -5,22 +5,23 @@ every response that is being played, so where there are such recordings, the wor
 """
 
 import asyncio
-import threading
 from collections.abc import Callable
 from typing import TypeVar
+
+from ssetape.replay.library import Library
 
 T = TypeVar("T")
 
 
 class Desk:
-    def __init__(self, lock: threading.Lock) -> None:
-        """The lock is held during the work. All else that plans, or changes the player, must take it too."""
-        self._lock = lock
+    def __init__(self, library: Library) -> None:
+        """Its lock is held during the work. All else that plans, or changes the player, must take that too."""
+        self._library = library
         self._queue = asyncio.Lock()
 
-    async def do(self, work: Callable[[], T], is_heavy: bool) -> T:
+    async def do(self, work: Callable[[], T]) -> T:
         """If the client leaves meanwhile, its request still counts, so the caller is cancelled only afterwards."""
-        if not is_heavy:
+        if not self._library.has_large:
             return self._locked(work)
         done = asyncio.ensure_future(self._in_thread(work))
         try:
@@ -36,5 +37,5 @@ class Desk:
             return await asyncio.to_thread(self._locked, work)
 
     def _locked(self, work: Callable[[], T]) -> T:
-        with self._lock:
+        with self._library.lock:
             return work()

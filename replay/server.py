@@ -59,7 +59,7 @@ class Player:
         self.count_attempt: Callable[[Call], int] | None = None  # where earlier attempts went to another player
         self._sessions = Sessions(library, match, ignore)
         self._at = at
-        self._desk = Desk(library.lock)
+        self._desk = Desk(library)
         self.configure(options)
 
     def configure(self, options: Options) -> None:
@@ -95,11 +95,10 @@ class Player:
         request, received = _read(call, self.library.has_prompts)
         serving = None
         find_turn = partial(self._lone_turn, call, request, received)
-        desk, is_heavy = self._desk, self.library.has_large
         try:
-            if call.wants_websocket and (turn := await desk.do(find_turn, is_heavy)):
+            if call.wants_websocket and (turn := await self._desk.do(find_turn)):
                 return await self._socket_player(call, turn).play_bare(turn)
-            serving = await desk.do(partial(self._serve, call, request, received), is_heavy)
+            serving = await self._desk.do(partial(self._serve, call, request, received))
         except Miss as miss:
             # A socket that is being replayed cannot be handed to upstream half-way.
             if not self.fallback or call.protocol == "WebSocket":
